@@ -1,0 +1,105 @@
+//! What differs between a deployment and a state file, for the commands that work on both.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::SignedDuration;
+use undrift_core::{Config, SecretId, Text};
+use undrift_embedded::WorkerLock;
+use undrift_engine::Engine;
+
+use crate::deployed::Deployed;
+use crate::embedded::Embedded;
+use crate::terminal::Terminal;
+
+const FIRST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(3);
+
+pub enum Backend {
+    Deployed(Box<Deployed>),
+    Embedded(Box<Embedded>, Option<WorkerLock>),
+}
+
+impl Backend {
+    pub fn engine(&self) -> &Engine {
+        match self {
+            Self::Deployed(deployed) => &deployed.engine,
+            Self::Embedded(embedded, _) => &embedded.engine,
+        }
+    }
+
+    /// On a state file with no `run` at work, this command does its own jobs.
+    pub async fn with_worker(mut self, config: Option<&Config>) -> Result<Self> {
+        if let Self::Embedded(embedded, lock) = &mut self {
+            *lock = embedded.try_to_work(config).await?;
+        }
+        Ok(self)
+    }
+
+    /// Who is running the command, for the history.
+    pub async fn operator(&self) -> Result<Text> {
+        match self {
+            Self::Deployed(deployed) => deployed.operator().await,
+            Self::Embedded(..) => {
+                Ok(std::env::var("USER").unwrap_or("the local user".into()).into())
+            }
+        }
+    }
+
+    /// Ends a sentence about a queued job with who will take it.
+    pub fn taken_up_by(&self) -> &'static str {
+        match self {
+            Self::Deployed(_) => "",
+            Self::Embedded(..) => " `undrift run` takes it up.",
+        }
+    }
+
+    /// Sweeps until a sweep that began after this call has finished.
+    pub async fn sweep(&self, period: SignedDuration, terminal: Terminal) -> Result<()> {
+        let mut fresh = false;
+        loop {
+            let report = match self {
+                Self::Deployed(deployed) => deployed.sweep().await?,
+                Self::Embedded(embedded, _) => embedded.engine.sweep(period, None).await?,
+            };
+            if report.problem.is_some() {
+                bail!("{report}");
+            }
+            terminal.progress(&report);
+            fresh |= !report.resumed;
+            if fresh && report.finished {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns when nothing is left to do, nothing more can happen within `wait`, or it is over.
+    pub async fn follow(
+        &self,
+        only: Option<&SecretId>,
+        wait: SignedDuration,
+        terminal: Terminal,
+    ) -> Result<()> {
+        let engine = self.engine();
+        let (deadline, mut poll, mut told) = (engine.now() + wait, FIRST_POLL, None);
+        loop {
+            if let Self::Embedded(embedded, Some(lock)) = self {
+                while embedded.work(lock).await? && engine.now() < deadline {}
+            }
+            let Some(pending) = engine.pending(only).await? else {
+                return Ok(());
+            };
+            let now = engine.now();
+            if deadline <= pending.next.max(now) {
+                return Ok(());
+            }
+            if poll > FIRST_POLL * 4 && told.replace(pending.count) != Some(pending.count) {
+                terminal.progress(format_args!("waiting for {} unfinished", pending.count));
+            }
+            // Wake for the next attempt if that comes before the next poll.
+            let next = Duration::try_from(pending.next.duration_since(now)).unwrap_or(poll);
+            tokio::time::sleep(next.clamp(FIRST_POLL, poll)).await;
+            poll = (poll * 2).min(LONGEST_POLL);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! `config push` and `config show`.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+use undrift_embedded::Access;
+
+use super::Context;
+use crate::args::ConfigCommand;
+use crate::output::Report;
+
+pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report> {
+    let local = context.config();
+    match (command, context.deployment()) {
+        (ConfigCommand::Show, None) => Report::new(local.to_toml(), json!({ "config": local })),
+        (ConfigCommand::Show, Some(name)) => {
+            let mut stored = (*context.open(Access::Read).await?.engine().config().await?).clone();
+            stored.deployment = Some(name.to_owned());
+            if stored != local {
+                context
+                    .terminal
+                    .progress("the local file differs from this: `undrift config push` stores it");
+            }
+            Report::new(stored.to_toml(), json!({ "config": stored }))
+        }
+        (ConfigCommand::Push, Some(name)) => {
+            let changed =
+                context.open(Access::Existing).await?.engine().push_config(&local).await?;
+            let text = if changed {
+                format!(
+                    "Stored. {name} uses it from its next job or sweep; `undrift sweep` starts one."
+                )
+            } else {
+                format!("{name} already has this configuration.")
+            };
+            Report::new(text, json!({ "deployment": name, "changed": changed }))
+        }
+        (ConfigCommand::Push, None) => bail!(
+            "the configuration names no `deployment` to push to; `undrift run` reads the file itself when it starts"
+        ),
+    }
+}

@@ -1,0 +1,70 @@
+//! `status` and `history`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::json;
+use undrift_core::{SecretId, Status};
+use undrift_embedded::Access;
+use undrift_engine::{Engine, Overview};
+
+use super::Context;
+use crate::output::{self, Report, moment, relative, text};
+
+pub async fn status(context: &Context, name: Option<&SecretId>) -> Result<Report> {
+    report(context.open(Access::Existing).await?.engine(), name).await
+}
+
+/// The result of every command that ends by showing how things stand.
+pub async fn report(engine: &Engine, name: Option<&SecretId>) -> Result<Report> {
+    let (overview, now) = (engine.overview(name).await?, engine.now());
+    let shown = match (name, overview.secrets.as_slice()) {
+        (Some(_), [status]) => detail(status, now),
+        _ => summary(&overview, now),
+    };
+    Ok(Report::new(shown, &overview)?.with_drift(!overview.is_well()))
+}
+
+pub fn table(secrets: &[Status], now: Timestamp) -> String {
+    let rows = secrets.iter().map(|status| {
+        let seen = status.last_seen.map_or("never".into(), |at| relative(at, now));
+        let next = status.next_attempt.map(|at| format!("; next attempt {}", relative(at, now)));
+        let detail = text(status.cause.as_ref()) + &text(next.as_ref());
+        [status.name.to_string(), status.state.to_string(), seen, detail]
+    });
+    output::listing(["NAME", "STATE", "SEEN", "DETAIL"], rows)
+}
+
+fn summary(overview: &Overview, now: Timestamp) -> String {
+    let states: Vec<_> = overview.secrets.iter().map(|status| status.state).collect();
+    let secrets = if states.is_empty() {
+        "No secret is protected. Tag one undrift=protect, or add a [[protect]] rule.".to_owned()
+    } else {
+        format!("{}\n\n{}.", table(&overview.secrets, now), output::tally(&states))
+    };
+    let sweep = overview.last_sweep.map_or("No sweep has finished yet".to_owned(), |at| {
+        format!("The last sweep to finish began {}", relative(at, now))
+    });
+    let pause = overview.pause.as_ref().map(|pause| format!("\nAll writes are held {pause}"));
+    format!("{secrets} {sweep}.{}", text(pause.as_ref()))
+}
+
+fn detail(status: &Status, now: Timestamp) -> String {
+    output::fields([
+        ("Name", Some(status.name.to_string())),
+        ("State", Some(status.state.to_string())),
+        ("Cause", status.cause.as_ref().map(ToString::to_string)),
+        ("Last seen", Some(status.last_seen.map_or("never".into(), |at| moment(at, now)))),
+        ("Identity", status.identity.as_ref().map(|identity| identity.0.to_string())),
+        ("Version", status.version.as_ref().map(|version| version.0.to_string())),
+        ("Attempts", (status.attempts > 0).then(|| status.attempts.to_string())),
+        ("Next attempt", status.next_attempt.map(|at| moment(at, now))),
+        ("Writes held", status.pause.as_ref().map(ToString::to_string)),
+        ("Next", status.next_command.clone()),
+    ])
+}
+
+pub async fn history(context: &Context, name: &SecretId) -> Result<Report> {
+    let history = context.open(Access::Existing).await?.engine().history(name).await?;
+    let rows = history.iter().map(|entry| [format!("{:.0}", entry.at), entry.event.to_string()]);
+    Report::new(output::table(rows), json!({ "name": name, "history": history }))
+}

@@ -1,0 +1,133 @@
+//! The commands that set repairs going: `run`, `sweep` and `restore`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::SignedDuration;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use undrift_core::{Coverage, SecretId, State, duration};
+use undrift_embedded::{Access, WorkerLock};
+
+use super::{Context, status};
+use crate::backend::Backend;
+use crate::embedded::Embedded;
+use crate::output::Report;
+
+/// No events reach an embedded run, so it sweeps more often than a deployment.
+const EVERY: SignedDuration = SignedDuration::from_mins(1);
+const IDLE: Duration = Duration::from_millis(250);
+
+pub async fn run_once(
+    context: &Context,
+    every: Option<SignedDuration>,
+    wait: SignedDuration,
+) -> Result<Report> {
+    let (embedded, lock) = become_worker(context).await?;
+    let backend = Backend::Embedded(embedded.into(), Some(lock));
+    sweep_and_follow(context, &backend, every.unwrap_or(Coverage::default().period), wait).await
+}
+
+pub async fn sweep(context: &Context, wait: SignedDuration) -> Result<Report> {
+    let backend = context.connect(Access::Create).await?.with_worker(context.file.as_ref()).await?;
+    let period = backend.engine().coverage().await?.period;
+    sweep_and_follow(context, &backend, period, wait).await
+}
+
+async fn sweep_and_follow(
+    context: &Context,
+    backend: &Backend,
+    period: SignedDuration,
+    wait: SignedDuration,
+) -> Result<Report> {
+    let swept = backend.sweep(period, context.terminal).await;
+    // A listing that fails does not hold up the jobs that are already queued.
+    let wait = if swept.is_ok() { wait } else { SignedDuration::ZERO };
+    let followed = backend.follow(None, wait, context.terminal).await;
+    swept.and(followed)?;
+    status::report(backend.engine(), None).await
+}
+
+/// Sweeps and repairs until it is told to stop. Stopping in mid-job is as harmless as a crash.
+pub async fn run(context: &Context, every: Option<SignedDuration>) -> Result<Report> {
+    let (embedded, lock) = become_worker(context).await?;
+    let every = every.unwrap_or(EVERY);
+    context
+        .terminal
+        .progress(format_args!("sweeping every {}; Ctrl-C stops", duration::show(every)));
+    tokio::select! {
+        stopped = told_to_stop() => stopped?,
+        failed = keep_sweeping(context, &embedded, every) => failed?,
+        failed = keep_working(&embedded, &lock) => failed?,
+    }
+    status::report(&embedded.engine, None).await
+}
+
+async fn keep_sweeping(
+    context: &Context,
+    embedded: &Embedded,
+    every: SignedDuration,
+) -> Result<()> {
+    let mut ticks = interval(every.unsigned_abs());
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut last = None;
+    loop {
+        ticks.tick().await;
+        let report = embedded.engine.sweep(every, None).await?;
+        if report.problem.is_some() {
+            tracing::error!(job = "", secret = "", "{report}");
+        } else if last.as_ref() != Some(&report) {
+            context.terminal.progress(&report);
+        }
+        last = Some(report);
+    }
+}
+
+async fn keep_working(embedded: &Embedded, lock: &WorkerLock) -> Result<()> {
+    loop {
+        if embedded.work(lock).await? {
+            tokio::task::yield_now().await;
+        } else {
+            sleep(IDLE).await;
+        }
+    }
+}
+
+#[cfg(unix)]
+async fn told_to_stop() -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        interrupted = tokio::signal::ctrl_c() => interrupted,
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+use tokio::signal::ctrl_c as told_to_stop;
+
+async fn become_worker(context: &Context) -> Result<(Embedded, WorkerLock)> {
+    if let Some(name) = context.deployment() {
+        bail!(
+            "the configuration names the deployment {name}, which does its own repairs: use `undrift sweep`"
+        );
+    }
+    let embedded = Embedded::connect(&context.state, Access::Create, context.terminal).await?;
+    match embedded.try_to_work(Some(&context.config())).await? {
+        Some(lock) => Ok((embedded, lock)),
+        None => bail!("another undrift is already running on {}", context.state.display()),
+    }
+}
+
+pub async fn restore(context: &Context, name: &SecretId, wait: SignedDuration) -> Result<Report> {
+    let backend = context.connect(Access::Create).await?.with_worker(context.file.as_ref()).await?;
+    let engine = backend.engine();
+    let state = async || engine.overview(Some(name)).await.ok()?.secrets.first().map(|it| it.state);
+    let was_parked = state().await == Some(State::Parked);
+    engine.restore(name, &backend.operator().await?).await?;
+    if was_parked {
+        // This round replaces the parked one. Its letter would only keep the alarm ringing.
+        engine.drop_stale_letters(name).await?;
+    }
+    backend.follow(Some(name), wait, context.terminal).await?;
+    status::report(engine, Some(name)).await
+}

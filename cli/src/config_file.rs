@@ -1,0 +1,25 @@
+//! Finding and reading `undrift.toml`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use undrift_core::Config;
+
+/// Reads the named file, or else `undrift.toml`. `None` if none was named and there is none.
+pub fn load(named: Option<&Path>) -> Result<Option<Config>> {
+    let path = named.unwrap_or(Path::new("undrift.toml"));
+    let shown = path.display();
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(Config::MAX_BYTES + 1).read_to_end(&mut bytes))
+    {
+        Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => return Ok(None),
+        read => read.map_err(|error| anyhow!("cannot read {shown}: {error}"))?,
+    };
+    ensure!(bytes.len() as u64 <= Config::MAX_BYTES, "{shown} is larger than the limit of 1 MiB");
+    let text = String::from_utf8(bytes).map_err(|error| {
+        anyhow!("{shown} is not UTF-8, which TOML requires: save it as UTF-8 ({error})")
+    })?;
+    Config::parse(&text).map(Some).map_err(|error| anyhow!("{shown}, {error}"))
+}

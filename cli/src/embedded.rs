@@ -1,0 +1,117 @@
+//! The engine in this process, on a state file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+use undrift_aws::{Caller, SecretsManager};
+use undrift_core::{Config, Fault, Identity, Observation, SecretId};
+use undrift_embedded::{Access, StateFile, WorkerLock};
+use undrift_engine::ports::{Page, Ports, Store, SystemClock};
+use undrift_engine::{Delivery, Engine, Host};
+
+use crate::terminal::Terminal;
+
+const BATCH: u16 = 16;
+
+pub struct Embedded {
+    pub engine: Engine,
+    state: Arc<StateFile>,
+}
+
+impl Embedded {
+    /// Opens the state file. AWS is not called until the store is, so reading the ledger needs no
+    /// credentials.
+    pub fn open(path: &Path, access: Access, terminal: Terminal) -> Result<Self> {
+        Ok(Self::assemble(Arc::new(StateFile::open(path, access)?), None, terminal))
+    }
+
+    /// Signs in first, so that a command that cannot reach AWS leaves no file behind.
+    pub async fn connect(path: &Path, access: Access, terminal: Terminal) -> Result<Self> {
+        let (store, place) = sign_in().await?;
+        let state = Arc::new(StateFile::open(path, access)?);
+        state.bind(&place)?;
+        Ok(Self::assemble(state, Some(store), terminal))
+    }
+
+    fn assemble(state: Arc<StateFile>, store: Option<SecretsManager>, terminal: Terminal) -> Self {
+        let ports = Ports {
+            store: Arc::new(LazyStore { store: OnceCell::new_with(store), state: state.clone() }),
+            ledger: state.clone(),
+            queue: state.clone(),
+            dead_letters: state.clone(),
+            notifier: Arc::new(terminal),
+            metrics: Arc::new(terminal),
+            clock: Arc::new(SystemClock),
+        };
+        Self { engine: Engine::new(ports, Host { digests: false, ..Host::default() }), state }
+    }
+
+    /// Becomes the state file's one worker, unless another process is. Any lease then belongs to
+    /// a dead process, and need not be waited out.
+    pub async fn try_to_work(&self, config: Option<&Config>) -> Result<Option<WorkerLock>> {
+        let Some(lock) = self.state.try_lock()? else {
+            return Ok(None);
+        };
+        if let Some(config) = config {
+            self.engine.push_config(config).await?;
+        }
+        self.engine.take_over().await?;
+        Ok(Some(lock))
+    }
+
+    /// Handles one batch of the jobs that are due, and says whether there were any.
+    pub async fn work(&self, lock: &WorkerLock) -> Result<bool> {
+        let messages = self.state.receive(lock, BATCH)?;
+        let batch: Vec<_> =
+            messages.iter().map(|(id, body, count)| Delivery { id, body, count: *count }).collect();
+        let deadline = self.engine.now() + Host::default().lease * 2 / 3;
+        for (delivery, answer) in batch.iter().zip(self.engine.handle_batch(&batch, deadline).await)
+        {
+            self.state.settle(delivery.id, answer)?;
+        }
+        Ok(!batch.is_empty())
+    }
+}
+
+async fn sign_in() -> Result<(SecretsManager, String), Fault> {
+    let sdk = undrift_aws::sdk_config().await?;
+    Ok((SecretsManager::new(&sdk), Caller::identify(&sdk).await?.place.to_string()))
+}
+
+/// Secrets Manager, once the credentials are known to be for the state file's account and region.
+struct LazyStore {
+    store: OnceCell<SecretsManager>,
+    state: Arc<StateFile>,
+}
+
+impl LazyStore {
+    async fn get(&self) -> Result<&SecretsManager, Fault> {
+        let connect = || async {
+            let (store, place) = sign_in().await?;
+            self.state.bind(&place)?;
+            Ok(store)
+        };
+        self.store.get_or_try_init(connect).await
+    }
+}
+
+#[async_trait]
+impl Store for LazyStore {
+    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
+        self.get().await?.list(cursor).await
+    }
+
+    async fn observe(&self, secret: &SecretId) -> Observation {
+        match self.get().await {
+            Ok(store) => store.observe(secret).await,
+            Err(fault) => Observation::Unreadable(fault),
+        }
+    }
+
+    async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
+        self.get().await?.recover(secret, identity).await
+    }
+}

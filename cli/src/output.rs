@@ -1,0 +1,80 @@
+//! Standard output: a command's result, as text or JSON, and its exit code.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+use jiff::{SignedDuration, Timestamp, Unit};
+use serde::Serialize;
+use serde_json::Value;
+use undrift_core::duration;
+
+pub struct Report {
+    text: String,
+    json: Value,
+    drift_remains: bool,
+}
+
+impl Report {
+    pub fn new(text: impl Into<String>, json: impl Serialize) -> Result<Self> {
+        Ok(Self { text: text.into(), json: serde_json::to_value(json)?, drift_remains: false })
+    }
+
+    pub fn with_drift(self, drift_remains: bool) -> Self {
+        Self { drift_remains, ..self }
+    }
+
+    pub fn print(self, json: bool) -> Result<ExitCode> {
+        let text = if json { format!("{:#}", self.json) } else { self.text };
+        match writeln!(io::stdout(), "{}", text.trim_end()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::from(u8::from(self.drift_remains))),
+        }
+    }
+}
+
+/// Aligned columns with no borders, and no wrapping that would cut a name in two.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+/// A table under a header.
+pub fn listing<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    table(std::iter::once(header.map(str::to_owned)).chain(rows))
+}
+
+/// Labels and values, leaving out the labels that have none.
+pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) -> String {
+    table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
+}
+
+/// Counts of each word in a sorted run, as in `2 parked, 40 healthy`.
+pub fn tally<T: PartialEq + std::fmt::Display>(sorted: &[T]) -> String {
+    let runs = sorted.chunk_by(|a, b| a == b).map(|run| format!("{} {}", run.len(), run[0]));
+    runs.collect::<Vec<_>>().join(", ")
+}
+
+pub fn text(value: Option<&impl ToString>) -> String {
+    value.map(ToString::to_string).unwrap_or_default()
+}
+
+pub fn relative(at: Timestamp, now: Timestamp) -> String {
+    let length = now.duration_since(at);
+    let unit =
+        if length.abs() < SignedDuration::from_hours(1) { Unit::Second } else { Unit::Minute };
+    let shown = duration::show(length.round(unit).unwrap_or(length));
+    if at <= now { format!("{shown} ago") } else { format!("in {shown}") }
+}
+
+pub fn moment(at: Timestamp, now: Timestamp) -> String {
+    format!("{at:.0} ({})", relative(at, now))
+}

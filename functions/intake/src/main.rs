@@ -1,0 +1,56 @@
+//! Turns an EventBridge event into a job.
+
+use lambda_runtime::{Error, LambdaEvent, service_fn};
+use serde_json::value::RawValue;
+use tracing::{info, warn};
+use undrift_aws::event::{self, Reading};
+use undrift_aws::telemetry::{self, EmbeddedMetrics};
+use undrift_aws::{Place, SqsDeadLetters, SqsQueue, Stack};
+use undrift_engine::ports::{DeadLetters, Letter, Metric, Metrics, Queue, SystemClock};
+
+struct Intake {
+    place: Place,
+    queue: SqsQueue,
+    dead_letters: SqsDeadLetters,
+    metrics: EmbeddedMetrics,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    telemetry::log_as_json();
+    let (stack, config) = (Stack::from_environment()?, undrift_aws::sdk_config().await?);
+    let intake = Intake {
+        queue: stack.queue(&config),
+        dead_letters: stack.dead_letters(&config),
+        metrics: EmbeddedMetrics { stack: stack.name },
+        place: stack.place,
+    };
+    lambda_runtime::run(service_fn(|event| intake.handle(event))).await
+}
+
+impl Intake {
+    /// On an error Lambda tries again, and then hands the event to the dead-letter queue.
+    async fn handle(&self, event: LambdaEvent<Box<RawValue>>) -> Result<(), Error> {
+        let (text, request) = (event.payload.get(), &event.context.request_id);
+        match event::read(text, &self.place) {
+            Ok(Reading::Check(check)) => {
+                let jobs = check.jobs(&SystemClock);
+                self.queue.send(&jobs).await?;
+                for job in jobs {
+                    info!(job = %job.id, secret = %job.secret, request, "job queued");
+                }
+            }
+            Ok(Reading::Ignore(why)) => {
+                info!(job = "", secret = "", request, ?why, "event ignored");
+            }
+            Err(why) => {
+                let cause = format!("not an event that undrift can read: {why}");
+                let letter = Letter { body: text.to_owned(), cause: Some(cause.as_str().into()) };
+                self.dead_letters.send(&letter).await?;
+                warn!(job = "", secret = "", request, "dead-lettered: {cause}");
+                self.metrics.count(Metric::Rejected, 1, None);
+            }
+        }
+        Ok(())
+    }
+}

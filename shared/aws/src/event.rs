@@ -1,0 +1,131 @@
+//! Reading EventBridge events and CloudTrail records: which secret to check, and who deleted it.
+//!
+//! They are read as plain JSON, as the typed CloudTrail event of `aws_lambda_events` cannot hold a
+//! service event and the spelling of keys varies by call and by year.
+
+use serde_json::Value;
+use undrift_core::format::{self, FormatError};
+use undrift_core::{Actor, Job, Origin, SecretId, Text};
+use undrift_engine::ports::Clock;
+
+use crate::Place;
+use crate::store::is_name;
+
+const READS: [&str; 5] = ["Get", "BatchGet", "Describe", "List", "Validate"];
+/// Where a record may name its secret. The last holds the caller's own words.
+const SECTIONS: [&str; 3] = ["responseElements", "additionalEventData", "requestParameters"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reading {
+    Check(Check),
+    Ignore(Ignored),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Check {
+    /// Two, when an ARN may or may not end in its random suffix.
+    pub secrets: Vec<SecretId>,
+    pub deleted_by: Option<Box<Actor>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ignored {
+    Read,
+    FailedCall,
+    OtherService,
+    OtherAccountOrRegion,
+}
+
+impl Check {
+    pub fn jobs(&self, clock: &dyn Clock) -> Vec<Job> {
+        let job = |secret: &SecretId| Job {
+            deleted_by: self.deleted_by.as_deref().cloned(),
+            ..Job::new(clock.random(), secret.clone(), Origin::Event, clock.now())
+        };
+        self.secrets.iter().map(job).collect()
+    }
+}
+
+/// Reads an event, or a CloudTrail record without its envelope, for a deployment in `home`.
+pub fn read(text: &str, home: &Place) -> Result<Reading, FormatError> {
+    let event = format::message(text)?;
+    let detail = event.get("detail").unwrap_or(&event);
+    let call = detail["eventName"].as_str();
+    let (name, arn, given) = match call {
+        Some(call) => {
+            if let Some(why) = ignored(detail, call) {
+                return Ok(Reading::Ignore(why));
+            }
+            let arn = find(detail, &SECTIONS, "arn").or(find(detail, &SECTIONS[..2], "secretId"));
+            (find(detail, &SECTIONS, "name"), arn, find(detail, &SECTIONS, "secretId"))
+        }
+        None if event["detail-type"] == "Secret Label Updated" => {
+            (detail["name"].as_str(), event["resources"][0].as_str(), None)
+        }
+        None => return Err(malformed("it is neither a CloudTrail record nor a label update")),
+    };
+    if arn.or(given).and_then(Place::of_arn).is_some_and(|place| place != *home) {
+        return Ok(Reading::Ignore(Ignored::OtherAccountOrRegion));
+    }
+    let names = match (name, arn, given) {
+        (Some(name), ..) => vec![name],
+        (None, Some(arn), _) => readings(arn).into_iter().take(1).collect(),
+        (None, None, Some(given)) => readings(given),
+        (None, None, None) => return Err(malformed("it names no secret")),
+    };
+    let secrets = names.into_iter().map(secret_id).collect::<Result<Vec<_>, _>>()?;
+    let deleted = call == Some("DeleteSecret") && secrets.len() == 1;
+    Ok(Reading::Check(Check { secrets, deleted_by: deleted.then(|| Box::new(actor(detail))) }))
+}
+
+fn ignored(record: &Value, call: &str) -> Option<Ignored> {
+    if record["eventSource"].as_str().is_some_and(|it| !it.starts_with("secretsmanager.")) {
+        Some(Ignored::OtherService)
+    } else if record["errorCode"].is_string() {
+        Some(Ignored::FailedCall)
+    } else if record["readOnly"] == true || READS.iter().any(|verb| call.starts_with(verb)) {
+        Some(Ignored::Read)
+    } else {
+        None
+    }
+}
+
+/// The first string under `key`, in any mix of cases.
+fn find<'a>(record: &'a Value, sections: &[&str], key: &str) -> Option<&'a str> {
+    let fields = sections.iter().filter_map(|section| record[section].as_object()).flatten();
+    fields.filter(|(name, _)| name.eq_ignore_ascii_case(key)).find_map(|(_, value)| value.as_str())
+}
+
+/// The names that a name or ARN can stand for, its reading as a full ARN first.
+fn readings(id: &str) -> Vec<&str> {
+    let Some((_, tail)) = id.split_once(":secret:") else {
+        return vec![id];
+    };
+    let is_suffix = |it: &str| it.len() == 6 && it.chars().all(|c| c.is_ascii_alphanumeric());
+    match tail.rsplit_once('-') {
+        Some((name, suffix)) if is_suffix(suffix) && !name.is_empty() => vec![name, tail],
+        _ => vec![tail],
+    }
+}
+
+fn secret_id(name: &str) -> Result<SecretId, FormatError> {
+    let id = name.parse().ok().filter(|_| is_name(name));
+    id.ok_or_else(|| malformed(format!("{name:?} is not a name in Secrets Manager")))
+}
+
+fn actor(record: &Value) -> Actor {
+    let text = |pointer| record.pointer(pointer).and_then(Value::as_str).map(Text::from);
+    let principal = ["/userIdentity/arn", "/userIdentity/invokedBy", "/userIdentity/principalId"];
+    Actor {
+        principal: principal.into_iter().find_map(text).unwrap_or("an unnamed principal".into()),
+        role: text("/userIdentity/sessionContext/sessionIssuer/arn"),
+        address: text("/sourceIPAddress"),
+        agent: text("/userAgent"),
+        at: record["eventTime"].as_str().and_then(|time| time.parse().ok()),
+        event: text("/eventID"),
+    }
+}
+
+fn malformed(why: impl Into<Text>) -> FormatError {
+    FormatError::Malformed(why.into())
+}

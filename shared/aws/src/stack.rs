@@ -1,0 +1,65 @@
+//! The resources of one deployed stack, and the engine that runs on them.
+
+use std::sync::Arc;
+
+use aws_config::SdkConfig;
+use undrift_engine::ports::{Metrics, Ports, SystemClock};
+use undrift_engine::{Engine, Host};
+
+use crate::{DynamoLedger, Place, SecretsManager, SnsNotifier, SqsDeadLetters, SqsQueue};
+
+#[derive(Clone, Debug)]
+pub struct Stack {
+    pub name: String,
+    pub place: Place,
+    pub prefix: String,
+    pub table: String,
+    pub jobs_url: String,
+    pub dead_letters_url: String,
+    pub topic: String,
+}
+
+/// The function was started without a variable that the template sets.
+#[derive(Debug, thiserror::Error)]
+#[error("the environment variable {0} is not set")]
+pub struct MissingSetting(&'static str);
+
+pub fn setting(name: &'static str) -> Result<String, MissingSetting> {
+    std::env::var(name).map_err(|_| MissingSetting(name))
+}
+
+impl Stack {
+    /// The stack that this Lambda function is part of.
+    pub fn from_environment() -> Result<Self, MissingSetting> {
+        Ok(Self {
+            name: setting("UNDRIFT_STACK")?,
+            place: Place { account: setting("UNDRIFT_ACCOUNT")?, region: setting("AWS_REGION")? },
+            prefix: setting("UNDRIFT_PREFIX").unwrap_or_default(),
+            table: setting("UNDRIFT_TABLE")?,
+            jobs_url: setting("UNDRIFT_JOBS")?,
+            dead_letters_url: setting("UNDRIFT_DEAD_LETTERS")?,
+            topic: setting("UNDRIFT_TOPIC")?,
+        })
+    }
+
+    pub fn queue(&self, config: &SdkConfig) -> SqsQueue {
+        SqsQueue::new(config, &self.jobs_url)
+    }
+
+    pub fn dead_letters(&self, config: &SdkConfig) -> SqsDeadLetters {
+        SqsDeadLetters::new(config, &self.dead_letters_url, self.place.clone())
+    }
+
+    pub fn engine(&self, config: &SdkConfig, metrics: Arc<dyn Metrics>) -> Engine {
+        let ports = Ports {
+            store: Arc::new(SecretsManager::new(config)),
+            ledger: Arc::new(DynamoLedger::new(config, &self.table)),
+            queue: Arc::new(self.queue(config)),
+            dead_letters: Arc::new(self.dead_letters(config)),
+            notifier: Arc::new(SnsNotifier::new(config, &self.topic, self.place.clone())),
+            metrics,
+            clock: Arc::new(SystemClock),
+        };
+        Engine::new(ports, Host { prefix: self.prefix.clone(), ..Host::default() })
+    }
+}

@@ -1,0 +1,86 @@
+//! Before any call to the store: what a job tells the record, and whether it goes on.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Condition, Delay, Event, Job, Nonce, Record, Retry};
+
+/// How much later than a job a check must have begun to stand in for it. This covers clock skew
+/// between hosts and a read that lags the event.
+const SPENT_AFTER: SignedDuration = SignedDuration::from_secs(30);
+
+const FIRST_DEFERRAL: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Check,
+    /// Another job has looked, or will.
+    Done,
+    Defer(Timestamp),
+}
+
+impl Record {
+    /// Takes in a job's hints, and says whether the job may look at the store.
+    pub fn admit(&mut self, job: &Job, worker: Nonce, retry: &Retry, now: Timestamp) -> Gate {
+        let brought_news = self.hear_of_deletion(job, now);
+        self.redeem(job, now);
+
+        // The worker saved an intent, could not tell that it had, and so made no write.
+        if self.lease.take_if(|lease| lease.worker == worker).is_some() {
+            self.refund();
+        }
+        if let Some(lease) = self.live_lease(now) {
+            // Most leases end in well under a second, so look again soon and then less often.
+            let age = now.duration_since(lease.taken);
+            return Gate::Defer(lease.until.min(now + age.max(FIRST_DEFERRAL)));
+        }
+        match &self.condition {
+            Condition::Repairing(incident) => match incident.next {
+                Some(next) if next.why != Delay::Backoff || next.at <= now => Gate::Check,
+                Some(next) if next.job == job.id => Gate::Defer(next.at),
+                Some(_) => Gate::Done,
+                None => Gate::Check,
+            },
+            Condition::Parked(parked) if now < parked.looked + retry.max_delay => Gate::Done,
+            Condition::Healthy | Condition::Drifted(_) | Condition::Retired(_)
+                if !brought_news && self.has_outrun(job) =>
+            {
+                Gate::Done
+            }
+            _ => Gate::Check,
+        }
+    }
+
+    fn has_outrun(&self, job: &Job) -> bool {
+        self.doubted.is_none()
+            && self.checked.is_some_and(|at| at.duration_since(job.queued) > SPENT_AFTER)
+    }
+
+    fn hear_of_deletion(&mut self, job: &Job, now: Timestamp) -> bool {
+        let Some(actor) = &job.deleted_by else {
+            return false;
+        };
+        let repeated = self.deleted_by.as_deref() == Some(actor)
+            || self.deletions().any(|(_, known)| known == actor);
+        if repeated {
+            return false;
+        }
+        let by = Box::new(actor.clone());
+        if self.deleted_by.as_ref().is_none_or(|known| known.at <= actor.at) {
+            self.deleted_by = Some(by.clone());
+        }
+        self.note(now, Event::Deleted { by });
+        true
+    }
+
+    /// The token goes with the parked condition, so it works once.
+    fn redeem(&mut self, job: &Job, now: Timestamp) {
+        if let Condition::Parked(parked) = &self.condition
+            && job.token == Some(parked.token)
+        {
+            let round = parked.incident.reopen(now, parked.incident.mandate.clone());
+            self.enter(Condition::Repairing(Box::new(round)));
+            self.repairs.clear();
+            self.note(now, Event::Redriven);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! A failed call, reduced to what the retry rules need.
+
+use jiff::SignedDuration;
+
+use crate::Text;
+
+/// Why a call to a service failed. Each adapter makes these from its SDK's errors.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// One sentence that names the action and the resource. It never holds a secret's value.
+    pub message: Text,
+    /// How long the service asked to be left alone.
+    pub retry_after: Option<SignedDuration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// A server error or a timeout. A write may have happened.
+    Transient,
+    /// Throttled, or the secret is between two states. Time alone will cure it.
+    Waiting,
+    /// The secret was not in the state that the write needs, which may or may not pass.
+    Conflict,
+    /// The caller lacks a permission.
+    Denied,
+    /// The same request would be refused again.
+    Permanent,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<Text>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+}

@@ -1,0 +1,69 @@
+//! The versioned JSON in which everything is stored and queued.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Text;
+
+/// The format that this build writes, and the newest that it reads. A build that rewrites a
+/// document drops the fields that it does not know, so a new field that matters raises this.
+pub const VERSION: u64 = 1;
+
+/// The largest event or job that is read.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error("it is {0} bytes long, and the limit is 1 MiB")]
+    TooLarge(usize),
+    #[error("it has format {0}, and this build reads up to format {VERSION}: upgrade undrift")]
+    Newer(u64),
+    #[error("{0}")]
+    Malformed(Text),
+}
+
+impl From<serde_json::Error> for FormatError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(if error.is_data() {
+            error.to_string().into()
+        } else {
+            format!("it is not JSON nested under 128 levels ({error})").into()
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    format: u64,
+    #[serde(flatten)]
+    body: &'a T,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a JSON object with a `format`")]
+struct Header {
+    format: u64,
+}
+
+/// # Panics
+/// If `T` does not serialize as a JSON object, which is a mistake in its definition.
+pub fn encode<T: Serialize>(body: &T) -> String {
+    let format = VERSION;
+    serde_json::to_string(&Versioned { format, body }).expect("stored types are JSON objects")
+}
+
+pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
+    match serde_json::from_str::<Header>(text)?.format {
+        newer if newer > VERSION => Err(FormatError::Newer(newer)),
+        _ => Ok(serde_json::from_str(text)?),
+    }
+}
+
+/// Parses an event or a job within the stated limits of size and nesting.
+pub fn message(text: &str) -> Result<Value, FormatError> {
+    if text.len() > MAX_MESSAGE_BYTES {
+        return Err(FormatError::TooLarge(text.len()));
+    }
+    Ok(serde_json::from_str(text)?)
+}

@@ -1,0 +1,59 @@
+//! What a look at the store can show.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Fault, Identity, Text, VersionId};
+
+pub type Tags = BTreeMap<String, String>;
+
+/// The state of one name in the store. There is no "exists": not knowing is a state of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Observation {
+    Live(Secret),
+    /// Scheduled for deletion, or soft-deleted.
+    Recoverable {
+        secret: Secret,
+        /// Tells one deletion from the next. Stores differ on which moment it is.
+        stamp: Option<Timestamp>,
+    },
+    /// The store is in the middle of deleting or recovering it.
+    InTransition,
+    /// The store said, of this very name, that there is no such secret.
+    Gone,
+    Unreadable(Fault),
+}
+
+/// What the store shows of a secret without its value being read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Secret {
+    pub identity: Identity,
+    /// The current version; `None` when it has no value.
+    pub version: Option<VersionId>,
+    /// The last change of any kind, by the store's clock.
+    pub changed: Option<Timestamp>,
+    pub tags: Tags,
+    /// Set when the secret is not the account's own to write to.
+    pub owner: Option<Owner>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owner {
+    /// The cloud service that manages it.
+    Service(Text),
+    /// The region of the primary that it is a replica of.
+    Primary(Text),
+}
+
+impl Observation {
+    /// The secret that holds the name, live or not.
+    pub fn secret(&self) -> Option<&Secret> {
+        match self {
+            Self::Live(secret) | Self::Recoverable { secret, .. } => Some(secret),
+            Self::InTransition | Self::Gone | Self::Unreadable(_) => None,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Sending what a record owes, and turning a flood of notices into a digest.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+use undrift_core::{Channel, Entry, Event, Fault, Notice, Owed, Record, SecretId};
+
+use crate::ledger::{CAS_TRIES, Held};
+use crate::ports::{Key, Letter, Metric};
+use crate::repair::Worker;
+use crate::{Engine, Error, FAN_OUT};
+
+/// Past this many notices in a [`FLOOD_WINDOW`], the rest wait for the sweep's digest.
+const FLOOD_LIMIT: u32 = 20;
+const FLOOD_WINDOW: SignedDuration = SignedDuration::from_mins(10);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Flood {
+    since: Timestamp,
+    sent: u32,
+}
+
+enum Fate {
+    Sent,
+    LeftToDigest,
+}
+
+impl Worker<'_> {
+    /// Sends what this worker has claimed. Returns when to try again if something did not go.
+    pub(crate) async fn dispatch(&self, held: Held<Record>) -> Result<Option<Timestamp>, Error> {
+        let secret = &self.job.secret;
+        let (mut fates, mut again) = (Vec::new(), None);
+        for owed in held.value.claimed_by(self.id) {
+            match self.send(&held.value, owed).await {
+                Ok(fate) => fates.push((owed.channel, owed.entry.number, fate)),
+                Err(fault) => {
+                    warn!(job = %self.job.id, %secret, channel = ?owed.channel, "still owed: {fault}");
+                    again = owed.claim.map(|claim| claim.until);
+                }
+            }
+        }
+        let settle = |record: &mut Record| {
+            for (channel, number, fate) in &fates {
+                match fate {
+                    Fate::Sent => record.strike_off(*channel, *number),
+                    Fate::LeftToDigest => record.leave_to_digest(*number),
+                }
+            }
+            Ok(())
+        };
+        self.engine.update(secret, Some(held), settle).await?;
+        Ok(again)
+    }
+
+    async fn send(&self, record: &Record, owed: &Owed) -> Result<Fate, Fault> {
+        let ports = &self.engine.ports;
+        if owed.channel == Channel::DeadLetter {
+            if let (Some(job), Event::Parked { cause, .. }) =
+                (record.redrive_job(), &owed.entry.event)
+            {
+                let cause = Some(cause.to_string().into());
+                ports.dead_letters.send(&Letter { body: job.encode(), cause }).await?;
+            }
+            return Ok(Fate::Sent);
+        }
+        let fate = if self.engine.in_flood().await {
+            Fate::LeftToDigest
+        } else {
+            ports.notifier.notify(&Notice::of(&record.secret, &owed.entry)).await?;
+            Fate::Sent
+        };
+        match owed.entry.event {
+            Event::Restored { .. } => ports.metrics.count(Metric::Restored, 1, Some(self.job)),
+            Event::Parked { .. } => ports.metrics.count(Metric::Parked, 1, Some(self.job)),
+            _ => {}
+        }
+        Ok(fate)
+    }
+}
+
+impl Engine {
+    /// Counts one notice, and says whether it is one too many. Once the limit is reached the
+    /// counter is only read, so a flood does not contend for it.
+    async fn in_flood(&self) -> bool {
+        if !self.host.digests {
+            return false;
+        }
+        for _ in 0..CAS_TRIES {
+            // A counter that cannot be reached must not silence a notice.
+            let Ok(mut flood) = self.read::<Flood>(&Key::Flood).await else {
+                return false;
+            };
+            let now = self.now();
+            if now.duration_since(flood.value.since) >= FLOOD_WINDOW {
+                flood.value = Flood { since: now, sent: 0 };
+            }
+            if flood.value.sent >= FLOOD_LIMIT {
+                return true;
+            }
+            flood.value.sent += 1;
+            if !matches!(self.write(&Key::Flood, &mut flood).await, Err(Error::Contended(_))) {
+                return false;
+            }
+        }
+        // Losing the counter time after time is itself the sign of a flood.
+        true
+    }
+
+    /// Sends one notice for all of `held_back`, then strikes them off.
+    pub(crate) async fn send_digest(&self, held_back: &[(SecretId, Entry)]) -> Result<(), Error> {
+        if held_back.is_empty() {
+            return Ok(());
+        }
+        let notices = held_back.iter().map(|(secret, entry)| Notice::of(secret, entry)).collect();
+        self.ports.notifier.notify(&Notice::digest(notices, self.now())).await?;
+        stream::iter(held_back)
+            .map(Ok)
+            .try_for_each_concurrent(FAN_OUT, |(secret, entry)| async move {
+                let strike_off = |record: &mut Record| {
+                    record.strike_off(Channel::Digest, entry.number);
+                    Ok(())
+                };
+                self.update(secret, None, strike_off).await.map(drop)
+            })
+            .await
+    }
+}

@@ -1,0 +1,34 @@
+//! Why the engine could not do what it was asked.
+
+use undrift_core::format::FormatError;
+use undrift_core::{Fault, Refusal, SecretId, Text, Unselected};
+
+use crate::ports::Key;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A call to a service failed.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// A stored document is damaged, or was written by a newer build. It is left as it is.
+    #[error("the ledger's entry `{key}` cannot be read: {cause}")]
+    Unreadable { key: Key, cause: FormatError },
+    /// Other writers won the compare-and-swap every time.
+    #[error("the ledger's entry `{0}` keeps changing: try again")]
+    Contended(Key),
+    /// A command named a secret that the ledger does not hold.
+    #[error("undrift has no record of a secret named {0}")]
+    NoRecord(SecretId),
+    /// A command named a secret that the policy does not select.
+    #[error("{0} is not protected: {1}")]
+    Unprotected(SecretId, Unselected),
+    /// `restore` named a secret that is past recovery.
+    #[error("{0} is gone for good, and undrift holds no copy of its value")]
+    Purged(SecretId),
+    /// A command does not apply to the state that the secret is in.
+    #[error("{0} is unchanged: {1}")]
+    Refused(SecretId, Refusal),
+    /// A `dlq` command named something that is neither parked nor a dead letter.
+    #[error("no dead letter or parked secret is named `{0}`")]
+    NoLetter(Text),
+}

@@ -1,0 +1,155 @@
+//! The commands that change a record: restore, retire, pause and resume.
+//!
+//! Each writes its request to the ledger and queues a plain job. The job's worker does the rest, so
+//! an operator needs no right to write to the store or to send notices.
+
+use std::time::Duration;
+
+use undrift_core::{Delay, Observation, Origin, Pause, Record, SecretId, Text, Unselected};
+
+use crate::ledger::Held;
+use crate::{Engine, Error};
+
+const LEASE_POLL: Duration = Duration::from_millis(250);
+
+impl Engine {
+    /// Asks for a repair now, whatever the backoff, the fight guard or a retirement says.
+    pub async fn restore(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
+        let held = self.record_or_first_sight(secret).await?;
+        if self.ports.store.observe(secret).await == Observation::Gone {
+            return Err(Error::Purged(secret.clone()));
+        }
+        let now = self.now();
+        self.request(held, |record| {
+            record.ask_restore(by.clone(), now);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Ends protection, and returns once no repair is in flight.
+    pub async fn retire(
+        &self,
+        secret: &SecretId,
+        by: &Text,
+        reason: Option<&Text>,
+    ) -> Result<(), Error> {
+        let (held, now) = (self.record_or_first_sight(secret).await?, self.now());
+        self.request(held, |record| {
+            record.retire(by.clone(), reason.cloned(), now);
+            Ok(())
+        })
+        .await?;
+        self.outwait_lease(secret).await
+    }
+
+    pub async fn reinstate(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
+        let (held, now) = (self.tracked_record(secret).await?, self.now());
+        self.request(held, |record| {
+            record.reinstate(by.clone(), now).map_err(|why| Error::Refused(secret.clone(), why))
+        })
+        .await
+    }
+
+    /// Holds writes to one secret, or to all.
+    pub async fn pause(&self, secret: Option<&SecretId>, pause: Pause) -> Result<(), Error> {
+        let Some(secret) = secret else {
+            return self.set_global_pause(Some(pause)).await;
+        };
+        let (held, now) = (self.record_or_first_sight(secret).await?, self.now());
+        self.request(held, |record| {
+            record.hold(pause.clone(), now);
+            Ok(())
+        })
+        .await?;
+        self.outwait_lease(secret).await
+    }
+
+    /// Ends the pause of one secret, or the pause of all, and queues what it held.
+    pub async fn resume(&self, secret: Option<&SecretId>, by: &Text) -> Result<(), Error> {
+        if let Some(secret) = secret {
+            let (held, now) = (self.tracked_record(secret).await?, self.now());
+            let release = |record: &mut Record| {
+                record.release(by.clone(), now);
+                Ok(())
+            };
+            return self.request(held, release).await;
+        }
+        self.set_global_pause(None).await?;
+        let mut jobs = Vec::new();
+        self.scan(|secret, record| {
+            if record.is_ok_and(|record| record.next().is_some_and(|next| next.why == Delay::Pause))
+            {
+                jobs.push(self.job(&secret, Origin::Operator));
+            }
+        })
+        .await?;
+        Ok(self.ports.queue.send(&jobs).await?)
+    }
+
+    /// Frees every lease and queues what they held. Only a host that knows itself to be the one
+    /// living worker may call this.
+    pub async fn take_over(&self) -> Result<(), Error> {
+        let mut leased = Vec::new();
+        self.scan(|_, record| {
+            leased.extend(record.ok().filter(|record| {
+                record.lease.is_some() || record.outbox.iter().any(|owed| owed.claim.is_some())
+            }));
+        })
+        .await?;
+        for record in leased {
+            let held = self.read_record(&record.secret).await?;
+            self.request(held, |record| {
+                record.break_leases();
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn request(
+        &self,
+        held: Held<Record>,
+        change: impl Fn(&mut Record) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let job = self.job(&held.value.secret, Origin::Operator);
+        self.update(&job.secret, Some(held), change).await?;
+        Ok(self.ports.queue.send(&[job]).await?)
+    }
+
+    async fn outwait_lease(&self, secret: &SecretId) -> Result<(), Error> {
+        while self.read_record(secret).await?.value.live_lease(self.now()).is_some() {
+            tokio::time::sleep(LEASE_POLL).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn tracked_record(&self, secret: &SecretId) -> Result<Held<Record>, Error> {
+        let held = self.read_record(secret).await?;
+        if held.value.is_tracked() { Ok(held) } else { Err(Error::NoRecord(secret.clone())) }
+    }
+
+    /// A command can come before the first sweep does. A mistyped name must still be an error:
+    /// whoever retires it is about to delete the real one.
+    async fn record_or_first_sight(&self, secret: &SecretId) -> Result<Held<Record>, Error> {
+        let held = self.read_record(secret).await?;
+        if held.value.is_tracked() {
+            return Ok(held);
+        }
+        let seen = self.ports.store.observe(secret).await;
+        let policy = self.policy().await?;
+        let selection = match (&seen, seen.secret()) {
+            (Observation::Unreadable(fault), _) => return Err(fault.clone().into()),
+            (_, None) => return Err(Error::NoRecord(secret.clone())),
+            (_, Some(found)) => policy.select(secret, &found.tags),
+        };
+        let unprotected = |why: Unselected| Error::Unprotected(secret.clone(), why);
+        let selection = selection.map_err(unprotected)?;
+        let sight = |record: &mut Record| {
+            record.first_sight(selection.clone(), &seen, self.now());
+            Ok(())
+        };
+        self.update(secret, Some(held), sight).await
+    }
+}

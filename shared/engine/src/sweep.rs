@@ -1,0 +1,308 @@
+//! The sweep: compare the whole listing with the whole ledger, and queue jobs for what differs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tracing::error;
+use undrift_core::{
+    Channel, Condition, Coverage, Entry, FaultKind, Need, Observation, Origin, Policy, Record,
+    SecretId, Selection, Tally, Text, Unselected,
+};
+
+use crate::ledger::Held;
+use crate::ports::{Key, Metric};
+use crate::{Engine, Error, FAN_OUT};
+
+/// The most first and daily checks that one run queues, so that repairs never wait behind many.
+const ROUTINE_CAP: usize = 5000;
+/// The most notices that one digest stands for. The rest go into the next.
+const DIGEST_CAP: usize = 5000;
+/// How many records are written or queued between two looks at the clock.
+const STRIDE: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SweepDocument {
+    pub coverage: Coverage,
+    cursor: Option<Cursor>,
+}
+
+/// Where a sweep that did not finish goes on.
+#[derive(Clone, Serialize, Deserialize)]
+struct Cursor {
+    began: Timestamp,
+    page: Option<String>,
+    /// The tracked names on the pages before `page`.
+    listed: Tally,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SweepReport {
+    /// Whether this run reached the end of the listing.
+    pub finished: bool,
+    /// Whether it went on from an earlier run's cursor.
+    pub resumed: bool,
+    pub listed: usize,
+    pub enrolled: usize,
+    pub queued: usize,
+    /// Secrets that would be protected but for the deployment's prefix.
+    pub outside_prefix: usize,
+    /// The failure that stopped it, if it did not merely run out of time.
+    pub problem: Option<Text>,
+}
+
+impl fmt::Display for SweepReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { listed, enrolled, queued, outside_prefix, .. } = self;
+        match &self.problem {
+            Some(problem) => return write!(f, "the sweep did not finish: {problem}"),
+            None if self.finished => f.write_str("sweep finished")?,
+            None => f.write_str("the sweep did not finish in its time, and will go on")?,
+        }
+        write!(f, ": {listed} listed, {enrolled} new, {queued} queued")?;
+        if *outside_prefix > 0 {
+            write!(f, "; {outside_prefix} selected but outside the deployment's prefix")?;
+        }
+        Ok(())
+    }
+}
+
+enum Stop {
+    OutOfTime,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+struct Sweep<'a> {
+    engine: &'a Engine,
+    policy: Policy,
+    deadline: Option<Timestamp>,
+    report: SweepReport,
+    /// The records that this run has not met in the listing yet, without their history.
+    unmet: BTreeMap<SecretId, Record>,
+    /// Names to queue nothing more for: they have a job from this run, or a damaged record.
+    dealt_with: BTreeSet<SecretId>,
+    routine: Vec<(Need, SecretId)>,
+    held_back: Vec<(SecretId, Entry)>,
+}
+
+impl Engine {
+    /// Runs or resumes a sweep. At `deadline` it saves its cursor for the next run.
+    ///
+    /// Only a ledger that cannot be read or written is an error. Any other failure is in the report.
+    pub async fn sweep(
+        &self,
+        period: SignedDuration,
+        deadline: Option<Timestamp>,
+    ) -> Result<SweepReport, Error> {
+        let began = self.now();
+        let (policy, mut stored) =
+            futures::try_join!(self.policy(), self.read::<SweepDocument>(&Key::Sweep))?;
+        stored.value.coverage.period = period;
+        let earlier = stored.value.cursor.take();
+        let mut sweep = Sweep {
+            engine: self,
+            policy,
+            deadline,
+            report: SweepReport { resumed: earlier.is_some(), ..SweepReport::default() },
+            unmet: BTreeMap::new(),
+            dealt_with: BTreeSet::new(),
+            routine: Vec::new(),
+            held_back: Vec::new(),
+        };
+        let mut cursor = earlier.unwrap_or(Cursor { began, page: None, listed: Tally::default() });
+
+        let due = sweep.load(stored.value.coverage.shelf_life()).await?;
+        let compared = sweep.compare(&due, &mut cursor).await;
+        let routine = sweep.queue_routine().await;
+        match compared.and(routine) {
+            Ok(()) => {
+                sweep.report.finished = true;
+                stored.value.coverage.swept = Some(cursor.began);
+            }
+            Err(Stop::OutOfTime) => stored.value.cursor = Some(cursor),
+            Err(Stop::Failed(error)) => {
+                // A cursor can expire, and one that is refused would be refused for ever.
+                let refused = matches!(&error, Error::Fault(f) if f.kind == FaultKind::Permanent);
+                stored.value.cursor = Some(cursor).filter(|at| at.page.is_some() && !refused);
+                sweep.report.problem = Some(error.to_string().into());
+            }
+        }
+        match self.write(&Key::Sweep, &mut stored).await {
+            // Another sweep ran at the same time, and its account stands.
+            Ok(()) | Err(Error::Contended(_)) => {}
+            Err(error) => return Err(error),
+        }
+        self.ports.metrics.count(Metric::SweepFinished, usize::from(sweep.report.finished), None);
+        if let Err(error) = self.send_digest(&sweep.held_back).await {
+            error!(job = "", secret = "", "the digest is still owed: {error}");
+        }
+        Ok(sweep.report)
+    }
+}
+
+impl Sweep<'_> {
+    /// Reads the ledger, and returns the records that are due whatever the listing shows.
+    async fn load(&mut self, slack: SignedDuration) -> Result<Vec<SecretId>, Error> {
+        let (now, retry) = (self.engine.now(), &self.policy.config.retry);
+        let (mut due, mut protected, mut overdue) = (Vec::new(), 0, 0);
+        let visit = |secret: SecretId, record: Result<Record, Error>| {
+            let mut record = match record {
+                Ok(record) => record,
+                Err(error) => {
+                    error!(job = "", %secret, "{error}");
+                    overdue += 1;
+                    self.dealt_with.insert(secret);
+                    return;
+                }
+            };
+            protected += usize::from(!matches!(record.condition, Condition::Retired(_)));
+            overdue += usize::from(record.is_overdue(retry, slack, now));
+            if record.due(retry).is_some_and(|at| at <= now) {
+                due.push(secret.clone());
+            }
+            for owed in std::mem::take(&mut record.outbox) {
+                if owed.channel == Channel::Digest && self.held_back.len() < DIGEST_CAP {
+                    self.held_back.push((secret.clone(), owed.entry));
+                }
+            }
+            record.history = Vec::new();
+            self.unmet.insert(secret, record);
+        };
+        self.engine.scan(visit).await?;
+        let metrics = &self.engine.ports.metrics;
+        metrics.count(Metric::Protected, protected, None);
+        metrics.count(Metric::Overdue, overdue, None);
+        Ok(due)
+    }
+
+    /// Works through the listing, leaving `cursor` at the first page that is not done with.
+    async fn compare(&mut self, due: &[SecretId], cursor: &mut Cursor) -> Result<(), Stop> {
+        self.queue(due).await?;
+        let earlier = cursor.listed.clone();
+        loop {
+            let page = self.engine.ports.store.list(cursor.page.as_deref()).await?;
+            let tracked = self.compare_page(page.items).await?;
+            let Some(next) = page.next else { break };
+            for secret in &tracked {
+                cursor.listed.add(secret);
+            }
+            cursor.page = Some(next);
+            self.check_time()?;
+        }
+        // The listing lacks these, or had them in an earlier run. It proves nothing about them,
+        // but it is a reason for a job to look.
+        let now = self.engine.now();
+        let unmet: Vec<_> = self.unmet.keys().collect();
+        let differs = |record: &&Record| {
+            record.need(&self.policy, &Observation::Gone, now) == Some(Need::Differs)
+        };
+        let missing = earlier.missing(&unmet).into_iter().map(|secret| &self.unmet[secret]);
+        let missing: Vec<_> = missing.filter(differs).cloned().collect();
+        for stride in missing.chunks(STRIDE) {
+            self.doubt(stride).await?;
+            if stride.len() == STRIDE {
+                self.check_time()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the names on the page that have a record.
+    async fn compare_page(
+        &mut self,
+        page: Vec<(SecretId, Observation)>,
+    ) -> Result<Vec<SecretId>, Error> {
+        let now = self.engine.now();
+        let (mut tracked, mut differing, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        self.report.listed += page.len();
+        for (secret, listed) in page {
+            if let Some(record) = self.unmet.remove(&secret) {
+                match record.need(&self.policy, &listed, now) {
+                    Some(Need::Differs) => differing.push(record),
+                    Some(routine) => self.routine.push((routine, secret.clone())),
+                    None => {}
+                }
+                tracked.push(secret);
+            } else if let Some(found) = listed.secret()
+                && !self.dealt_with.contains(&secret)
+            {
+                match self.policy.select(&secret, &found.tags) {
+                    Ok(selection) => new.push((secret, selection, listed)),
+                    Err(Unselected::OutsidePrefix) => self.report.outside_prefix += 1,
+                    Err(_) => {}
+                }
+            }
+        }
+        self.doubt(&differing).await?;
+        self.enrol(&new).await?;
+        for (secret, ..) in new {
+            self.routine.push((Need::Enrolment, secret.clone()));
+            tracked.push(secret);
+        }
+        Ok(tracked)
+    }
+
+    /// Marks the records first, so that none shows as healthy while its job waits or is lost.
+    async fn doubt(&mut self, records: &[Record]) -> Result<(), Error> {
+        let (engine, now) = (self.engine, self.engine.now());
+        stream::iter(records.iter().filter(|it| it.is_settled() && it.doubted.is_none()))
+            .map(Ok)
+            .try_for_each_concurrent(FAN_OUT, |Record { secret, .. }| async move {
+                let doubt = |record: &mut Record| {
+                    record.doubt(now);
+                    Ok(())
+                };
+                engine.update(secret, None, doubt).await.map(drop)
+            })
+            .await?;
+        self.queue(records.iter().map(|record| &record.secret)).await
+    }
+
+    async fn enrol(&mut self, new: &[(SecretId, Selection, Observation)]) -> Result<(), Error> {
+        let (engine, now) = (self.engine, self.engine.now());
+        stream::iter(new)
+            .map(Ok)
+            .try_for_each_concurrent(FAN_OUT, |(secret, selection, listed)| async move {
+                let absent = Held { value: Record::untracked(secret.clone()), revision: None };
+                let sight = |record: &mut Record| {
+                    record.first_sight(selection.clone(), listed, now);
+                    Ok(())
+                };
+                engine.update(secret, Some(absent), sight).await.map(drop)
+            })
+            .await?;
+        self.report.enrolled += new.len();
+        Ok(())
+    }
+
+    async fn queue_routine(&mut self) -> Result<(), Stop> {
+        self.routine.sort();
+        let first: Vec<_> = self.routine.drain(..).take(ROUTINE_CAP).map(|(_, id)| id).collect();
+        Ok(self.queue(&first).await?)
+    }
+
+    async fn queue(&mut self, secrets: impl IntoIterator<Item = &SecretId>) -> Result<(), Error> {
+        let fresh = secrets.into_iter().filter(|secret| self.dealt_with.insert((*secret).clone()));
+        let jobs: Vec<_> = fresh.map(|secret| self.engine.job(secret, Origin::Sweep)).collect();
+        if !jobs.is_empty() {
+            self.engine.ports.queue.send(&jobs).await?;
+            self.report.queued += jobs.len();
+        }
+        Ok(())
+    }
+
+    fn check_time(&self) -> Result<(), Stop> {
+        match self.deadline {
+            Some(deadline) if deadline <= self.engine.now() => Err(Stop::OutOfTime),
+            _ => Ok(()),
+        }
+    }
+}

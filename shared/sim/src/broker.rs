@@ -1,0 +1,156 @@
+//! The simulated job queue and dead-letter queue, in the manner of SQS.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
+use undrift_core::{Fault, Job};
+use undrift_engine::ports::{Clock, DeadLetters, Letter, Queue, Taken};
+use undrift_engine::{Disposition, MAX_DELIVERIES};
+
+use crate::{Call, Cloud};
+
+/// How long a received message stays hidden if nobody settles it.
+const VISIBILITY: SignedDuration = SignedDuration::from_mins(6);
+
+#[derive(Default)]
+pub(crate) struct Broker {
+    jobs: BTreeMap<String, Message>,
+    dead: BTreeMap<String, Dead>,
+    sent: u64,
+}
+
+struct Message {
+    body: String,
+    visible: Timestamp,
+    deliveries: u32,
+}
+
+struct Dead {
+    letter: Letter,
+    sent: Timestamp,
+    visible: Timestamp,
+}
+
+impl Broker {
+    fn next_id(&mut self) -> String {
+        self.sent += 1;
+        format!("m{:07}", self.sent)
+    }
+
+    fn enqueue(&mut self, body: String, now: Timestamp) {
+        let id = self.next_id();
+        self.jobs.insert(id, Message { body, visible: now, deliveries: 0 });
+    }
+
+    fn bury(&mut self, letter: Letter, now: Timestamp) {
+        let id = self.next_id();
+        self.dead.insert(id, Dead { letter, sent: now, visible: now });
+    }
+}
+
+impl Cloud {
+    /// Puts any text on the job queue, as an outside sender could.
+    pub fn enqueue(&self, body: &str) {
+        let now = self.now();
+        self.state().broker.enqueue(body.to_owned(), now);
+    }
+
+    /// Receives up to `limit` messages: their ids, bodies and delivery counts.
+    pub fn receive(&self, limit: usize) -> Vec<(String, String, u32)> {
+        let now = self.now();
+        let broker = &mut self.state().broker;
+        let spent =
+            |_: &String, it: &mut Message| it.visible <= now && it.deliveries >= MAX_DELIVERIES;
+        for (_, Message { body, .. }) in broker.jobs.extract_if(.., spent).collect::<Vec<_>>() {
+            broker.bury(Letter { body, cause: None }, now);
+        }
+        let visible = broker.jobs.iter_mut().filter(|(_, message)| message.visible <= now);
+        let deliver = |(id, message): (&String, &mut Message)| {
+            message.visible = now + VISIBILITY;
+            message.deliveries += 1;
+            (id.clone(), message.body.clone(), message.deliveries)
+        };
+        visible.take(limit).map(deliver).collect()
+    }
+
+    pub fn settle(&self, id: &str, disposition: Disposition) {
+        let jobs = &mut self.state().broker.jobs;
+        match (disposition, jobs.get_mut(id)) {
+            (Disposition::RetryAt(at), Some(message)) => message.visible = at,
+            _ => drop(jobs.remove(id)),
+        }
+    }
+
+    /// When the next message can be received.
+    pub fn next_delivery(&self) -> Option<Timestamp> {
+        self.state().broker.jobs.values().map(|message| message.visible).min()
+    }
+
+    pub fn lose_queued_jobs(&self) {
+        self.state().broker.jobs.clear();
+    }
+
+    pub fn dead_letters(&self) -> Vec<Letter> {
+        self.state().broker.dead.values().map(|dead| dead.letter.clone()).collect()
+    }
+
+    pub fn expire_dead_letters(&self) {
+        self.state().broker.dead.clear();
+    }
+}
+
+#[async_trait]
+impl Queue for Cloud {
+    async fn send(&self, jobs: &[Job]) -> Result<(), Fault> {
+        self.call(Call::Enqueue, None, |state, now| {
+            for job in jobs {
+                state.broker.enqueue(job.encode(), now);
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl DeadLetters for Cloud {
+    async fn send(&self, letter: &Letter) -> Result<(), Fault> {
+        self.call(Call::DeadLetter, None, |state, now| {
+            state.broker.bury(letter.clone(), now);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn take_all(&self) -> Result<Vec<Taken>, Fault> {
+        self.call(Call::ReadDeadLetters, None, |state, now| {
+            let visible = state.broker.dead.iter_mut().filter(|(_, dead)| dead.visible <= now);
+            let take = |(id, dead): (&String, &mut Dead)| {
+                dead.visible = now + VISIBILITY;
+                let letter = dead.letter.clone();
+                Taken { id: id.clone(), receipt: id.clone(), sent: Some(dead.sent), letter }
+            };
+            Ok(visible.map(take).collect())
+        })
+        .await
+    }
+
+    async fn remove(&self, taken: &Taken) -> Result<(), Fault> {
+        self.call(Call::ReadDeadLetters, None, |state, _| {
+            state.broker.dead.remove(&taken.receipt);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn put_back(&self, taken: &Taken) -> Result<(), Fault> {
+        self.call(Call::ReadDeadLetters, None, |state, now| {
+            if let Some(dead) = state.broker.dead.get_mut(&taken.receipt) {
+                dead.visible = now;
+            }
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,84 @@
+//! The calls that can go wrong, and the ways in which they do.
+
+use jiff::SignedDuration;
+use undrift_core::{Fault, FaultKind, SecretId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    List,
+    Observe,
+    Recover,
+    LedgerGet,
+    LedgerPut,
+    LedgerScan,
+    Enqueue,
+    DeadLetter,
+    ReadDeadLetters,
+    Notify,
+}
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    Fail(Fault),
+    /// The call takes effect, and its answer is lost.
+    ApplyThenTimeOut,
+    Slow(SignedDuration),
+}
+
+/// A standing order for some calls to go wrong.
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    call: Call,
+    effect: Effect,
+    secret: Option<String>,
+    skip: usize,
+    times: Option<usize>,
+}
+
+impl Trouble {
+    pub fn new(call: Call, effect: Effect) -> Self {
+        Self { call, effect, secret: None, skip: 0, times: None }
+    }
+
+    pub fn failing(call: Call, kind: FaultKind) -> Self {
+        let answer = match kind {
+            FaultKind::Transient => "failed (500)",
+            FaultKind::Waiting => "was throttled (429)",
+            FaultKind::Conflict => "does not fit the secret's state (409)",
+            FaultKind::Denied => "was denied (403)",
+            FaultKind::Permanent => "was refused (400)",
+        };
+        Self::new(call, Effect::Fail(Fault::new(kind, format!("{call:?} {answer}"))))
+    }
+
+    #[must_use]
+    pub fn on(self, secret: &str) -> Self {
+        Self { secret: Some(secret.to_owned()), ..self }
+    }
+
+    /// Lets this many matching calls through first.
+    #[must_use]
+    pub fn after(self, skip: usize) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// Without this, the trouble lasts until the cloud is healed.
+    #[must_use]
+    pub fn times(self, times: usize) -> Self {
+        Self { times: Some(times), ..self }
+    }
+
+    pub(crate) fn strike(&mut self, call: Call, secret: Option<&SecretId>) -> Option<Effect> {
+        let aimed =
+            self.secret.as_deref().is_none_or(|name| Some(name) == secret.map(SecretId::as_str));
+        if call != self.call || !aimed || self.times == Some(0) {
+            return None;
+        }
+        if self.skip > 0 {
+            self.skip -= 1;
+            return None;
+        }
+        self.times = self.times.map(|times| times - 1);
+        Some(self.effect.clone())
+    }
+}

@@ -1,0 +1,106 @@
+//! A deployment of the real engine on the simulated cloud, and the passing of time.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use undrift_core::{Actor, Job, Origin};
+use undrift_engine::ports::Clock;
+use undrift_engine::{Delivery, Engine, Host};
+
+use crate::Cloud;
+
+const WORKERS: usize = 3;
+const BATCH: usize = 10;
+const REPAIR_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
+
+pub struct World {
+    pub cloud: Arc<Cloud>,
+    pub engine: Engine,
+    /// How long one run of the sweep may take.
+    pub sweep_budget: SignedDuration,
+    /// `None` stops the schedule.
+    pub next_sweep: Option<Timestamp>,
+}
+
+impl World {
+    pub const SWEEP_PERIOD: SignedDuration = SignedDuration::from_mins(5);
+
+    pub fn new(seed: u64) -> Self {
+        let cloud = Cloud::new(seed);
+        Self {
+            engine: Engine::new(cloud.ports(), Host::default()),
+            sweep_budget: SignedDuration::from_mins(3),
+            next_sweep: Some(cloud.now()),
+            cloud,
+        }
+    }
+
+    /// Replaces every process. Only what the cloud stores survives.
+    pub fn restart(&mut self) {
+        self.engine = Engine::new(self.cloud.ports(), Host::default());
+    }
+
+    /// Queues the job that intake makes of an event. With a principal, the event is a deletion.
+    ///
+    /// # Panics
+    /// If `name` is not a valid name.
+    pub fn event(&self, name: &str, deleted_by: Option<&str>) -> Job {
+        let (now, secret) = (self.cloud.now(), name.parse().expect("a valid name"));
+        let mut job = Job::new(self.cloud.random(), secret, Origin::Event, now);
+        job.deleted_by = deleted_by.map(|principal| Actor {
+            principal: principal.into(),
+            role: None,
+            address: None,
+            agent: None,
+            at: Some(now),
+            event: Some(job.id.to_string().into()),
+        });
+        self.cloud.enqueue(&job.encode());
+        job
+    }
+
+    /// Lets time pass, with sweeps on their schedule and workers taking jobs as they come due.
+    pub async fn advance(&mut self, length: SignedDuration) {
+        let end = self.cloud.now() + length;
+        loop {
+            let wake = [self.cloud.next_delivery(), self.next_sweep].into_iter().flatten().min();
+            let wake = wake.filter(|wake| *wake <= end);
+            let idle = wake.unwrap_or(end).duration_since(self.cloud.now());
+            tokio::time::sleep(idle.max(SignedDuration::ZERO).unsigned_abs()).await;
+            if wake.is_none() {
+                return;
+            }
+            let sweeping = self.next_sweep.is_some_and(|at| at <= self.cloud.now());
+            if sweeping {
+                self.next_sweep = self.next_sweep.map(|at| at + Self::SWEEP_PERIOD);
+            }
+            tokio::select! {
+                biased;
+                () = self.cloud.crashed.notified() => self.restart(),
+                () = self.run_functions(sweeping) => {}
+            }
+        }
+    }
+
+    async fn run_functions(&self, sweeping: bool) {
+        let sweep = async {
+            if sweeping {
+                let deadline = self.cloud.now() + self.sweep_budget;
+                // As in a real deployment, a failed run shows only in its missing metric.
+                self.engine.sweep(Self::SWEEP_PERIOD, Some(deadline)).await.ok();
+            }
+        };
+        futures::join!(sweep, join_all((0..WORKERS).map(|_| self.run_repair())));
+    }
+
+    async fn run_repair(&self) {
+        let messages = self.cloud.receive(BATCH);
+        let batch: Vec<_> =
+            messages.iter().map(|(id, body, count)| Delivery { id, body, count: *count }).collect();
+        let answers = self.engine.handle_batch(&batch, self.cloud.now() + REPAIR_TIMEOUT).await;
+        for (delivery, answer) in batch.iter().zip(answers) {
+            self.cloud.settle(delivery.id, answer);
+        }
+    }
+}

@@ -1,0 +1,508 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: undrift puts back deleted secrets in this account and region.
+
+Parameters:
+  SecretPrefix:
+    Type: String
+    Default: ""
+    AllowedPattern: "^[A-Za-z0-9/_+=.@!-]*$"
+    ConstraintDescription: must be the start of a secret's name, with no wildcard
+    Description: undrift can reach only the secrets whose names start with this. Empty means all.
+  NoticeEmail:
+    Type: String
+    Default: ""
+    Description: An address to subscribe to notices and alarms. Empty means none.
+  CreateTrail:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: >-
+      Deletions reach EventBridge only where a CloudTrail trail logs write events. Choose true if
+      this region has none. Without one, a deletion waits for the next sweep.
+  SweepMinutes:
+    Type: Number
+    Default: 5
+    AllowedValues: [1, 2, 5, 10, 15, 30, 60]
+    Description: The minutes between sweeps.
+  LogRetentionDays:
+    Type: Number
+    Default: 90
+    AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+    Description: How long the functions' logs are kept.
+  EventSource:
+    Type: String
+    Default: aws.secretsmanager
+    Description: >-
+      Leave this as it is. Only AWS can send events from an aws.* source, which is why they can be
+      trusted. Tests change it.
+
+Mappings:
+  SweepPeriod:
+    "1": { Rate: rate(1 minute), Seconds: 60 }
+    "2": { Rate: rate(2 minutes), Seconds: 120 }
+    "5": { Rate: rate(5 minutes), Seconds: 300 }
+    "10": { Rate: rate(10 minutes), Seconds: 600 }
+    "15": { Rate: rate(15 minutes), Seconds: 900 }
+    "30": { Rate: rate(30 minutes), Seconds: 1800 }
+    "60": { Rate: rate(60 minutes), Seconds: 3600 }
+
+Conditions:
+  HasEmail: !Not [!Equals [!Ref NoticeEmail, ""]]
+  WantsTrail: !Equals [!Ref CreateTrail, "true"]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [x86_64]
+    MemorySize: 128
+    Environment:
+      Variables:
+        UNDRIFT_STACK: !Ref AWS::StackName
+        UNDRIFT_ACCOUNT: !Ref AWS::AccountId
+        UNDRIFT_PREFIX: !Ref SecretPrefix
+        UNDRIFT_TABLE: !Ref Ledger
+        UNDRIFT_JOBS: !Ref Jobs
+        UNDRIFT_DEAD_LETTERS: !Ref DeadLetters
+        UNDRIFT_TOPIC: !Ref Notices
+
+Resources:
+  # State
+
+  Ledger:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: id, AttributeType: S }
+      KeySchema:
+        - { AttributeName: id, KeyType: HASH }
+      PointInTimeRecoverySpecification:
+        PointInTimeRecoveryEnabled: true
+
+  Jobs:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      # Six times the repair function's timeout.
+      VisibilityTimeout: 360
+      MessageRetentionPeriod: 345600
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetters.Arn
+        # The engine's MAX_DELIVERIES.
+        maxReceiveCount: 25
+
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  JobsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref Jobs]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: OnlyOverTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt Jobs.Arn
+            Condition:
+              Bool: { aws:SecureTransport: "false" }
+
+  DeadLettersPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref DeadLetters]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UndeliveredEvents
+            Effect: Allow
+            Principal: { Service: events.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt DeadLetters.Arn
+            Condition:
+              ArnEquals: { aws:SourceArn: !GetAtt SecretEvents.Arn }
+          - Sid: OnlyOverTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt DeadLetters.Arn
+            Condition:
+              Bool: { aws:SecureTransport: "false" }
+
+  # Not encrypted with the AWS managed key, as CloudWatch alarms cannot publish under it.
+  Notices:
+    Type: AWS::SNS::Topic
+
+  NoticesByEmail:
+    Type: AWS::SNS::Subscription
+    Condition: HasEmail
+    Properties:
+      TopicArn: !Ref Notices
+      Protocol: email
+      Endpoint: !Ref NoticeEmail
+
+  # Intake: event to job
+
+  SecretEvents:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Changes to secrets. A rule in this state is not sent read-only calls.
+      State: ENABLED
+      EventPattern:
+        source: [!Ref EventSource]
+        account: [!Ref AWS::AccountId]
+        region: [!Ref AWS::Region]
+        detail-type:
+          - AWS API Call via CloudTrail
+          - AWS Service Event via CloudTrail
+          - Secret Label Updated
+      Targets:
+        - Id: intake
+          Arn: !GetAtt Intake.Arn
+          DeadLetterConfig:
+            Arn: !GetAtt DeadLetters.Arn
+
+  IntakePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Intake
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SecretEvents.Arn
+
+  Intake:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: undrift-intake }
+    Properties:
+      Description: Turns an event about a secret into a job.
+      CodeUri: functions/intake
+      Timeout: 30
+      Role: !GetAtt IntakeRole.Arn
+      LoggingConfig: { LogGroup: !Ref IntakeLogs }
+
+  IntakeFailures:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref Intake
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 2
+      DestinationConfig:
+        OnFailure: { Destination: !GetAtt DeadLetters.Arn }
+
+  IntakeLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  IntakeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: sts:AssumeRole }
+      Policies:
+        - PolicyName: intake
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: [!GetAtt Jobs.Arn, !GetAtt DeadLetters.Arn]
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt IntakeLogs.Arn
+
+  # Repair: job to outcome
+
+  Repair:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: undrift-repair }
+    Properties:
+      Description: Checks the secret that a job names, and restores it.
+      CodeUri: functions/repair
+      # Shorter than the engine's lease.
+      Timeout: 60
+      Role: !GetAtt RepairRole.Arn
+      LoggingConfig: { LogGroup: !Ref RepairLogs }
+
+  RepairTrigger:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: !Ref Repair
+      EventSourceArn: !GetAtt Jobs.Arn
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      # Not reserved concurrency, whose throttles would use up a job's deliveries.
+      ScalingConfig: { MaximumConcurrency: 4 }
+
+  RepairLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  RepairRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: sts:AssumeRole }
+      Policies:
+        - PolicyName: repair
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # Scoped by name: under a tag condition a purged secret would read as denied.
+              - Effect: Allow
+                Action: [secretsmanager:DescribeSecret, secretsmanager:RestoreSecret]
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !GetAtt Ledger.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", flood] }
+              - Effect: Allow
+                Action:
+                  - sqs:ReceiveMessage
+                  - sqs:DeleteMessage
+                  - sqs:ChangeMessageVisibility
+                  - sqs:GetQueueAttributes
+                Resource: !GetAtt Jobs.Arn
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt DeadLetters.Arn
+              - Effect: Allow
+                Action: [sns:Publish]
+                Resource: !Ref Notices
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RepairLogs.Arn
+
+  # Sweep: timer to jobs
+
+  SweepSchedule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Starts a sweep.
+      State: ENABLED
+      ScheduleExpression: !FindInMap [SweepPeriod, !Ref SweepMinutes, Rate]
+      Targets:
+        - Id: sweep
+          Arn: !GetAtt Sweep.Arn
+
+  SweepPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Sweep
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt SweepSchedule.Arn
+
+  Sweep:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: undrift-sweep }
+    Properties:
+      Description: Compares the store with the ledger, and queues jobs for what differs.
+      CodeUri: functions/sweep
+      Timeout: 240
+      MemorySize: 256
+      Role: !GetAtt SweepRole.Arn
+      LoggingConfig: { LogGroup: !Ref SweepLogs }
+      Environment:
+        Variables:
+          UNDRIFT_SWEEP_MINUTES: !Ref SweepMinutes
+
+  # A failed tick is not retried or kept: the next one does its work, and SilentSweep tells of three.
+  SweepFailures:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref Sweep
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 0
+      MaximumEventAgeInSeconds: 60
+
+  SweepLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  SweepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: sts:AssumeRole }
+      Policies:
+        - PolicyName: sweep
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # This action cannot be scoped. It returns no values.
+              - Effect: Allow
+                Action: [secretsmanager:ListSecrets]
+                Resource: "*"
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Scan]
+                Resource: !GetAtt Ledger.Arn
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", sweep] }
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt Jobs.Arn
+              - Effect: Allow
+                Action: [sns:Publish]
+                Resource: !Ref Notices
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SweepLogs.Arn
+
+  # Alarms
+
+  DeadLettersWaiting:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: undrift has given up on something. Run `undrift dlq list`.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - { Name: QueueName, Value: !GetAtt DeadLetters.QueueName }
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Notices]
+
+  SilentSweep:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: No undrift sweep has finished in three periods. Run `undrift sweep` to see why.
+      Namespace: undrift
+      MetricName: SweepFinished
+      Dimensions:
+        - { Name: Stack, Value: !Ref AWS::StackName }
+      Statistic: Sum
+      Period: !FindInMap [SweepPeriod, !Ref SweepMinutes, Seconds]
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Notices]
+
+  OverdueWork:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        undrift's sweeps queue work that is not getting done. Run `undrift status`, and check the
+        repair function's trigger and logs.
+      Namespace: undrift
+      MetricName: Overdue
+      Dimensions:
+        - { Name: Stack, Value: !Ref AWS::StackName }
+      Statistic: Maximum
+      Period: !FindInMap [SweepPeriod, !Ref SweepMinutes, Seconds]
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Notices]
+
+  # The optional trail
+
+  Trail:
+    Type: AWS::CloudTrail::Trail
+    Condition: WantsTrail
+    DependsOn: TrailBucketPolicy
+    Properties:
+      TrailName: !Sub ${AWS::StackName}-trail
+      S3BucketName: !Ref TrailBucket
+      IsLogging: true
+      EnableLogFileValidation: true
+      EventSelectors:
+        - { ReadWriteType: WriteOnly, IncludeManagementEvents: true }
+
+  # Kept, as a bucket with logs in it would stop the stack from being deleted.
+  TrailBucket:
+    Type: AWS::S3::Bucket
+    Condition: WantsTrail
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: { SSEAlgorithm: AES256 }
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - { Status: Enabled, ExpirationInDays: !Ref LogRetentionDays }
+
+  TrailBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Condition: WantsTrail
+    Properties:
+      Bucket: !Ref TrailBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TrailWrites
+            Effect: Allow
+            Principal: { Service: cloudtrail.amazonaws.com }
+            Action: [s3:GetBucketAcl, s3:PutObject]
+            Resource:
+              - !GetAtt TrailBucket.Arn
+              - !Sub ${TrailBucket.Arn}/AWSLogs/${AWS::AccountId}/*
+            Condition:
+              ArnEquals:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:cloudtrail:${AWS::Region}:${AWS::AccountId}:trail/${AWS::StackName}-trail
+          - Sid: OnlyOverTls
+            Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt TrailBucket.Arn, !Sub "${TrailBucket.Arn}/*"]
+            Condition:
+              Bool: { aws:SecureTransport: "false" }
+
+# The command line finds the deployment by these.
+Outputs:
+  LedgerTable:
+    Value: !Ref Ledger
+  JobQueue:
+    Value: !Ref Jobs
+  DeadLetterQueue:
+    Value: !Ref DeadLetters
+  NoticeTopic:
+    Description: Subscribe here for notices and alarms.
+    Value: !Ref Notices
+  SweepFunction:
+    Value: !Ref Sweep
+  SecretNames:
+    Description: The names that this deployment can reach.
+    Value: !Sub ${SecretPrefix}*

@@ -1,0 +1,207 @@
+//! `template.yaml` deployed to MiniStack, which runs the real binaries and enforces their roles.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_sqs::types::QueueAttributeName;
+use serde_json::{Value, json};
+
+use crate::account::{Account, REGION};
+use crate::shell::{Ran, Shell};
+use crate::{binary, repository, setting, until};
+
+/// Only AWS can send from `aws.secretsmanager`.
+const SOURCE: &str = "test.secretsmanager";
+const FUNCTIONS: [&str; 3] = ["intake", "repair", "sweep"];
+
+pub struct Deployment {
+    pub account: Account,
+    pub shell: Shell,
+    /// Physical ids by logical id.
+    resources: BTreeMap<String, String>,
+    notices_url: String,
+}
+
+impl Deployment {
+    /// Deploys with these parameters, and pushes this configuration.
+    pub async fn new(parameters: &str, config: &str) -> Self {
+        let account = Account::on_ministack();
+        let shell = Shell::new(&account);
+        for function in FUNCTIONS {
+            std::fs::create_dir_all(shell.path(&format!("functions/{function}"))).unwrap();
+            let bootstrap = shell.path(&format!("functions/{function}/bootstrap"));
+            std::fs::copy(binary(&format!("undrift-{function}")), bootstrap).unwrap();
+        }
+        shell.write("template.yaml", patched_template());
+        let deploy = format!(
+            "deploy --stack-name undrift --resolve-s3 --capabilities CAPABILITY_IAM \
+             --no-confirm-changeset --parameter-overrides EventSource={SOURCE} {parameters}"
+        );
+        let mut sam = shell.program(setting("UNDRIFT_TEST_SAM").into(), &deploy);
+        sam.env("PATH", "/usr/bin:/bin").env("SAM_CLI_POLL_DELAY", "0.5");
+        Ran::of(sam).exits(0);
+        shell.write("undrift.toml", format!("deployment = \"undrift\"\n{config}"));
+        shell.run("config push").exits(0);
+
+        let stacks = aws_sdk_cloudformation::Client::new(&account.sdk());
+        let listed = stacks.describe_stack_resources().stack_name("undrift").send().await.unwrap();
+        let ids = |it: &aws_sdk_cloudformation::types::StackResource| {
+            Some((it.logical_resource_id.clone()?, it.physical_resource_id.clone()?))
+        };
+        let resources: BTreeMap<_, _> = listed.stack_resources().iter().filter_map(ids).collect();
+        let notices_url = subscribe(&account, &resources["Notices"]).await;
+        Self { account, shell, resources, notices_url }
+    }
+
+    pub fn resource(&self, logical_id: &str) -> &str {
+        &self.resources[logical_id]
+    }
+
+    /// Creates a protected secret, has a sweep enrol it, and returns its ARN.
+    pub async fn enrolled(&self, name: &str, value: &str) -> String {
+        let arn = self.account.create(name, value, crate::scene::PROTECT).await;
+        self.shell.run("sweep");
+        assert_eq!(self.shell.status(name)["state"], "healthy");
+        arn
+    }
+
+    /// Puts a CloudTrail record on the bus, as the trail would.
+    pub fn publish(&self, record: &Value) {
+        let entry = json!({
+            "Source": SOURCE, "DetailType": "AWS API Call via CloudTrail", "Detail": record.to_string(),
+        });
+        let answer = self.call("events", "AWSEvents.PutEvents", &json!({ "Entries": [entry] }));
+        assert_eq!(answer["FailedEntryCount"], 0, "{answer}");
+    }
+
+    /// Schedules the deletion and publishes its event.
+    pub async fn delete(&self, name: &str, arn: &str) {
+        self.account.schedule_deletion(name).await;
+        let event = std::fs::read_to_string(repository("events/delete-secret.json")).unwrap();
+        let mut record = serde_json::from_str::<Value>(&event).unwrap()["detail"].take();
+        record["requestParameters"]["secretId"] = name.into();
+        record["responseElements"] = json!({ "arn": arn, "name": name });
+        self.publish(&record);
+    }
+
+    /// Adds an explicit deny to the repair role.
+    pub fn deny(&self, action: &str, resource: &str) {
+        let statement = json!({ "Effect": "Deny", "Action": action, "Resource": resource });
+        let policy = json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string();
+        self.change_role("PutRolePolicy", &[("PolicyDocument", &policy)]);
+    }
+
+    pub fn lift_denial(&self) {
+        self.change_role("DeleteRolePolicy", &[]);
+    }
+
+    pub async fn await_state(&self, name: &str, state: &str) -> Value {
+        let reached = async || Some(self.shell.status(name)).filter(|it| it["state"] == state);
+        until(&format!("{name} to be {state}"), reached).await
+    }
+
+    /// Waits until the functions have finished every job.
+    pub async fn await_quiet(&self) {
+        until("an empty job queue", async || (self.depth("Jobs").await == 0).then_some(())).await;
+    }
+
+    /// How many messages a queue holds, hidden ones included.
+    pub async fn depth(&self, queue: &str) -> u32 {
+        let request = self.sqs().get_queue_attributes().queue_url(self.resource(queue));
+        let answer = request.attribute_names(QueueAttributeName::All).send().await.unwrap();
+        let counts = answer.attributes.unwrap().into_iter();
+        let counts = counts.filter(|(name, _)| name.as_str().starts_with("ApproximateNumberOf"));
+        counts.map(|(_, count)| count.parse::<u32>().unwrap()).sum()
+    }
+
+    /// The notices published since this was last called.
+    pub async fn notices(&self) -> Vec<Value> {
+        let request = self.sqs().receive_message().queue_url(&self.notices_url);
+        let answer =
+            request.max_number_of_messages(10).visibility_timeout(3600).wait_time_seconds(1);
+        let messages = answer.send().await.unwrap().messages.unwrap_or_default();
+        messages
+            .iter()
+            .map(|message| serde_json::from_str(message.body().unwrap()).unwrap())
+            .collect()
+    }
+
+    /// What a function wrote, without the platform's own lines.
+    pub fn log_lines(&self, log_group: &str) -> Vec<String> {
+        let request = json!({ "logGroupName": self.resource(log_group) });
+        let answer = self.call("logs", "Logs_20140328.FilterLogEvents", &request);
+        let events = answer["events"].as_array().unwrap().iter();
+        let lines = events.flat_map(|event| event["message"].as_str().unwrap().lines());
+        let platform =
+            |line: &&str| ["START ", "END ", "REPORT "].iter().any(|it| line.starts_with(it));
+        lines.filter(|line| !platform(line)).map(str::to_owned).collect()
+    }
+
+    pub async fn invoke(&self, function: &str, payload: &Value) -> Value {
+        let request = aws_sdk_lambda::Client::new(&self.account.sdk()).invoke();
+        let request = request.function_name(self.resource(function));
+        let answer = request.payload(payload.to_string().into_bytes().into()).send().await.unwrap();
+        serde_json::from_slice(answer.payload.unwrap().as_ref()).unwrap()
+    }
+
+    pub fn sqs(&self) -> aws_sdk_sqs::Client {
+        aws_sdk_sqs::Client::new(&self.account.sdk())
+    }
+
+    fn change_role(&self, action: &str, more: &[(&str, &str)]) {
+        let role = self.resource("RepairRole");
+        let form = [("Action", action), ("RoleName", role), ("PolicyName", "denial")];
+        self.request("iam").send_form(form.iter().chain(more).copied()).unwrap();
+    }
+
+    fn call(&self, service: &str, target: &str, body: &Value) -> Value {
+        let request = self.request(service).header("x-amz-target", target);
+        let mut answer =
+            request.content_type("application/x-amz-json-1.1").send(body.to_string()).unwrap();
+        serde_json::from_str(&answer.body_mut().read_to_string().unwrap()).unwrap()
+    }
+
+    /// For services that only the tests call, each of whose SDK crates would take minutes to build.
+    /// MiniStack does not check the signature of an account's root.
+    fn request(&self, service: &str) -> ureq::RequestBuilder<ureq::typestate::WithBody> {
+        let scope = format!("{}/20260101/{REGION}/{service}/aws4_request", self.account.id);
+        let signature =
+            format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0");
+        ureq::post(&self.account.endpoint)
+            .header("authorization", signature)
+            .config()
+            .proxy(None)
+            .build()
+    }
+}
+
+/// The shipped template, changed only where MiniStack is unlike AWS.
+fn patched_template() -> String {
+    let template = std::fs::read_to_string(repository("template.yaml")).unwrap();
+    [
+        // AWS allows a batch under sqs:SendMessage.
+        ("Action: [sqs:SendMessage]", "Action: [sqs:SendMessage, sqs:SendMessageBatch]"),
+        // The emulator is reached without TLS.
+        ("aws:SecureTransport: \"false\"", "aws:SecureTransport: \"true\""),
+    ]
+    .iter()
+    .fold(template, |template, (shipped, patched)| {
+        assert!(template.contains(shipped), "the template no longer has {shipped}");
+        template.replace(shipped, patched)
+    })
+}
+
+/// Subscribes a new queue to a topic, and returns the queue's URL.
+pub async fn subscribe(account: &Account, topic: &str) -> String {
+    let arn = format!("arn:aws:sqs:{REGION}:{}:notices", account.id);
+    let allow = json!({
+        "Effect": "Allow", "Principal": { "Service": "sns.amazonaws.com" },
+        "Action": "sqs:SendMessage", "Resource": arn,
+    });
+    let policy = json!({ "Version": "2012-10-17", "Statement": [allow] }).to_string();
+    let queue = aws_sdk_sqs::Client::new(&account.sdk()).create_queue().queue_name("notices");
+    let queue = queue.attributes(QueueAttributeName::Policy, policy).send().await.unwrap();
+    let request = aws_sdk_sns::Client::new(&account.sdk()).subscribe().topic_arn(topic);
+    let request = request.protocol("sqs").endpoint(arn).attributes("RawMessageDelivery", "true");
+    request.send().await.unwrap();
+    queue.queue_url.unwrap()
+}

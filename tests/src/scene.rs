@@ -1,0 +1,97 @@
+//! The words that scenarios are written in.
+
+use jiff::{SignedDuration, Timestamp};
+use undrift_core::{Config, Event, Pause, State, Status, Text, duration};
+use undrift_sim::{Call, World};
+
+use crate::id;
+
+pub const PROTECT: &[(&str, &str)] = &[("undrift", "protect")];
+pub const DB: &str = "prod/db";
+
+pub fn time(text: &str) -> SignedDuration {
+    duration::parse(text).unwrap()
+}
+
+pub fn operator() -> Text {
+    "the operator".into()
+}
+
+/// The whole seconds between one moment and the next.
+pub fn gaps(moments: &[Timestamp]) -> Vec<i64> {
+    moments.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_secs()).collect()
+}
+
+/// A deployment that has enrolled [`DB`], a minute after its first sweep.
+pub async fn protected() -> World {
+    let mut world = World::new(7);
+    world.cloud.create(DB, Some("first"), PROTECT);
+    world.pass("1m").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+    world
+}
+
+#[expect(async_fn_in_trait, reason = "scenarios run on one thread")]
+pub trait Scene {
+    async fn pass(&mut self, length: &str);
+    async fn configure(&self, toml: &str);
+    async fn pause(&self, name: Option<&str>, length: &str);
+    async fn status(&self, name: &str) -> Status;
+    async fn state(&self, name: &str) -> State;
+    async fn cause(&self, name: &str) -> String;
+    async fn events(&self, name: &str) -> Vec<Event>;
+    /// Schedules the deletion and delivers its event.
+    fn delete(&self, name: &str);
+    fn is_live(&self, name: &str) -> bool;
+    fn count(&self, call: Call) -> usize;
+    fn notice_kinds(&self) -> Vec<&'static str>;
+}
+
+impl Scene for World {
+    async fn pass(&mut self, length: &str) {
+        self.advance(time(length)).await;
+    }
+
+    async fn configure(&self, toml: &str) {
+        self.engine.push_config(&Config::parse(toml).unwrap()).await.unwrap();
+    }
+
+    async fn pause(&self, name: Option<&str>, length: &str) {
+        let until = self.engine.now() + time(length);
+        let pause = Pause { until, reason: "a migration".into(), by: operator() };
+        self.engine.pause(name.map(id).as_ref(), pause).await.unwrap();
+    }
+
+    async fn status(&self, name: &str) -> Status {
+        self.engine.overview(Some(&id(name))).await.unwrap().secrets.remove(0)
+    }
+
+    async fn state(&self, name: &str) -> State {
+        self.status(name).await.state
+    }
+
+    async fn cause(&self, name: &str) -> String {
+        self.status(name).await.cause.unwrap().to_string()
+    }
+
+    async fn events(&self, name: &str) -> Vec<Event> {
+        self.engine.history(&id(name)).await.unwrap().into_iter().map(|entry| entry.event).collect()
+    }
+
+    fn delete(&self, name: &str) {
+        self.cloud.schedule_deletion(name);
+        self.event(name, Some("role/cleanup"));
+    }
+
+    fn is_live(&self, name: &str) -> bool {
+        self.cloud.secret(name).is_some_and(|secret| secret.deleted.is_none())
+    }
+
+    fn count(&self, call: Call) -> usize {
+        self.cloud.calls(call).len()
+    }
+
+    fn notice_kinds(&self) -> Vec<&'static str> {
+        self.cloud.notices().iter().map(|notice| notice.kind).collect()
+    }
+}
