@@ -111,7 +111,7 @@ async fn a_denial_is_tried_three_times_then_parked_and_a_redrive_finishes_it() {
         failed.map(|it| it["at"].as_str().unwrap().parse().unwrap()).collect();
     // Lower bounds only: a slow machine can stretch a gap, and nothing may shorten one.
     let gaps = undrift_tests::scene::gaps(&times);
-    assert!(matches!(gaps[..], [6.., 12..]), "{gaps:?}");
+    assert!(gaps.len() == 2 && gaps[0] >= 6 && gaps[1] >= 12, "{gaps:?}");
     assert_eq!(stack.depth("DeadLetters").await, 1);
     let notices = stack.notices().await;
     assert_eq!(kinds(&notices), ["parked"]);

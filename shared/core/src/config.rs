@@ -4,7 +4,7 @@ use std::fmt;
 
 use globset::{Glob, GlobSet};
 use jiff::SignedDuration;
-use serde::de::Error as _;
+use serde::de::{self, Error as _, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Tags, Text, duration};
@@ -161,24 +161,34 @@ impl<'de> Deserialize<'de> for Globs {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
 struct Pattern(Glob);
 
-impl TryFrom<String> for Pattern {
-    type Error = String;
+/// Through a visitor, so that an error has the line of the pattern and not of its list.
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_str(PatternVisitor).map(Self)
+    }
+}
+
+struct PatternVisitor;
+
+impl Visitor<'_> for PatternVisitor {
+    type Value = Glob;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a pattern in quotes, such as \"prod/*\"")
+    }
 
     /// A pattern that can match nothing would leave its secrets unprotected without a word.
-    fn try_from(text: String) -> Result<Self, String> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Glob, E> {
         if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(format!(
-                "{text:?} can match nothing: a secret's name is ASCII, with no spaces"
-            ));
+            let why = "a secret's name is ASCII, with no spaces";
+            return Err(E::custom(format!("{text:?} can match nothing: {why}")));
         }
         if text.starts_with("arn:") {
-            return Err(format!("{text:?} is an ARN, and patterns match names"));
+            return Err(E::custom(format!("{text:?} is an ARN, and patterns match names")));
         }
-        Glob::new(&text).map(Self).map_err(|error| error.to_string())
+        Glob::new(text).map_err(E::custom)
     }
 }
 

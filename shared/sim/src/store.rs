@@ -30,6 +30,8 @@ pub struct StoredSecret {
 
 type ByName = BTreeMap<SecretId, StoredSecret>;
 
+pub struct Past(ByName);
+
 #[derive(Default)]
 pub(crate) struct Secrets {
     by_name: ByName,
@@ -121,16 +123,19 @@ impl Cloud {
         self.state().secrets.by_name.get(&id).filter(|secret| !secret.is_gone(now)).cloned()
     }
 
-    /// From now on, listings show the store as it is now; or, with `false`, as it truly is.
-    pub fn freeze_listing(&self, frozen: bool) {
-        let secrets = &mut self.state().secrets;
-        secrets.stale_listing = frozen.then(|| secrets.by_name.clone());
+    /// The store as it is now, for a later read or listing to lag behind at.
+    pub fn past(&self) -> Past {
+        Past(self.state().secrets.by_name.clone())
     }
 
-    /// The next `count` direct reads show the store as it is now.
-    pub fn freeze_reads(&self, count: usize) {
-        let secrets = &mut self.state().secrets;
-        secrets.stale_reads = Some((secrets.by_name.clone(), count));
+    /// Makes listings show the past, or with `None` the present again.
+    pub fn list_from(&self, past: Option<Past>) {
+        self.state().secrets.stale_listing = past.map(|past| past.0);
+    }
+
+    /// Makes the next `count` direct reads show the past.
+    pub fn read_from(&self, past: Past, count: usize) {
+        self.state().secrets.stale_reads = Some((past.0, count));
     }
 
     fn touch(&self, name: &str, change: impl FnOnce(&mut StoredSecret, Timestamp)) {

@@ -61,11 +61,12 @@ impl World {
     }
 
     /// Lets time pass, with sweeps on their schedule and workers taking jobs as they come due.
+    /// A function that is running at the end is run to its own.
     pub async fn advance(&mut self, length: SignedDuration) {
         let end = self.cloud.now() + length;
         loop {
             let wake = [self.cloud.next_delivery(), self.next_sweep].into_iter().flatten().min();
-            let wake = wake.filter(|wake| *wake <= end);
+            let wake = wake.filter(|wake| self.cloud.now().max(*wake) <= end);
             let idle = wake.unwrap_or(end).duration_since(self.cloud.now());
             tokio::time::sleep(idle.max(SignedDuration::ZERO).unsigned_abs()).await;
             if wake.is_none() {

@@ -1,0 +1,43 @@
+//! The `undrift` binary as a person runs it, embedded, against moto.
+
+mod bad_input;
+mod commands;
+mod lifecycle;
+
+use undrift_tests::account::Account;
+use undrift_tests::proxy::Proxy;
+use undrift_tests::scene::{DB, PROTECT};
+use undrift_tests::shell::Shell;
+
+const VALUE: &str = "marker-7c1e9a";
+
+/// An account with one protected secret, and a shell whose calls go through a proxy.
+struct Desk {
+    account: Account,
+    proxy: Proxy,
+    shell: Shell,
+    arn: String,
+}
+
+impl Desk {
+    async fn new() -> Self {
+        let account = Account::on_moto().await;
+        let proxy = Proxy::to(&account.endpoint);
+        let shell = Shell::new(&account.through(&proxy.endpoint));
+        let arn = account.create(DB, VALUE, PROTECT).await;
+        Self { account, proxy, shell, arn }
+    }
+
+    /// As [`Desk::new`], once the secret has been enrolled and then deleted.
+    async fn after_deletion(config: &str) -> Self {
+        let desk = Self::new().await;
+        desk.shell.write("undrift.toml", config);
+        desk.shell.run("run --once").exits(0);
+        desk.account.schedule_deletion(DB).await;
+        desk
+    }
+
+    async fn is_back(&self) -> bool {
+        self.account.read(DB).await == Some((self.arn.clone(), VALUE.to_owned()))
+    }
+}

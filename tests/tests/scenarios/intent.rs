@@ -1,0 +1,180 @@
+//! People say what they mean: retire, pause and restore.
+
+use undrift_core::{FaultKind, State};
+use undrift_engine::Error;
+use undrift_sim::{Call, Effect, Trouble, World};
+use undrift_tests::id;
+use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, time};
+
+#[tokio::test(start_paused = true)]
+async fn a_retired_secret_stays_deleted_until_the_retirement_is_undone() {
+    let mut world = protected().await;
+    world.engine.retire(&id(DB), &operator(), Some(&"replaced".into())).await.unwrap();
+    world.delete(DB);
+    world.pass("2d").await;
+    assert_eq!((world.state(DB).await, world.count(Call::Recover)), (State::Retired, 0));
+    assert_eq!(world.notice_kinds(), ["retired"]);
+
+    world.engine.reinstate(&id(DB), &operator()).await.unwrap();
+    world.pass("1s").await;
+    assert!(world.is_live(DB));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retire_returns_only_once_a_write_in_flight_has_landed() {
+    let mut world = protected().await;
+    world.cloud.inject(Trouble::new(Call::Recover, Effect::Slow(time("8s"))));
+    world.delete(DB);
+    let command = undrift_engine::Engine::new(world.cloud.ports(), undrift_engine::Host::default());
+    let retire = async {
+        tokio::time::sleep(time("1s").unsigned_abs()).await;
+        command.retire(&id(DB), &operator(), None).await.unwrap();
+        command.now()
+    };
+    let (returned, ()) = tokio::join!(retire, world.pass("1m"));
+
+    assert!(world.cloud.calls(Call::Recover)[0] < returned);
+    assert_eq!(world.state(DB).await, State::Retired);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retiring_at_any_moment_of_a_repair_allows_no_later_write() {
+    for millis in (0..120).step_by(5) {
+        let mut world = protected().await;
+        world.delete(DB);
+        let command =
+            undrift_engine::Engine::new(world.cloud.ports(), undrift_engine::Host::default());
+        let retire = async {
+            tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+            command.retire(&id(DB), &operator(), None).await.unwrap();
+            command.now()
+        };
+        let (returned, ()) = tokio::join!(retire, world.pass("20m"));
+
+        assert!(world.cloud.calls(Call::Recover).iter().all(|at| *at < returned), "{millis} ms");
+        assert_eq!(world.state(DB).await, State::Retired, "{millis} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_can_be_retired_before_its_first_sweep_but_a_mistyped_one_cannot() {
+    let mut world = World::new(1);
+    world.cloud.create(DB, Some("first"), PROTECT);
+    let typo = world.engine.retire(&id("prod/bd"), &operator(), None).await;
+    assert!(matches!(typo, Err(Error::NoRecord(_))));
+
+    world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+    world.pass("1m").await;
+    world.delete(DB);
+    world.pass("1h").await;
+    assert_eq!(world.count(Call::Recover), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_secret_under_a_retired_name_is_announced_once_as_unprotected() {
+    let mut world = protected().await;
+    world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+    world.cloud.force_delete(DB);
+    world.pass("1h").await;
+    world.cloud.create(DB, Some("second"), PROTECT);
+    world.pass("1d").await;
+
+    assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Retired, vec!["retired"; 2]));
+    assert_eq!(world.cloud.notices()[1].next, "undrift retire --undo prod/db");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_holds_the_repair_and_its_end_makes_it() {
+    for name in [Some(DB), None] {
+        let mut world = protected().await;
+        world.pause(name, "62m").await;
+        world.delete(DB);
+        world.pass("61m").await;
+        assert_eq!((world.state(DB).await, world.count(Call::Recover)), (State::Paused, 0));
+        assert!(world.cause(DB).await.contains("a migration"));
+
+        world.pass("61s").await;
+        assert_eq!(world.state(DB).await, State::Healthy);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn resume_makes_the_held_repair_at_once() {
+    for name in [Some(DB), None] {
+        let mut world = protected().await;
+        world.pause(name, "1d").await;
+        world.delete(DB);
+        world.pass("1m").await;
+        world.engine.resume(name.map(id).as_ref(), &operator()).await.unwrap();
+        world.pass("1s").await;
+        assert!(world.is_live(DB));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_of_one_secret_holds_no_other_and_outlasts_the_pause_of_all() {
+    let mut world = protected().await;
+    world.cloud.create("prod/api", Some("first"), PROTECT);
+    world.pass("5m").await;
+    world.pause(Some(DB), "1d").await;
+    world.pause(None, "1d").await;
+    world.delete(DB);
+    world.delete("prod/api");
+    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.engine.resume(None, &operator()).await.unwrap();
+    world.pass("1h").await;
+    assert_eq!((world.is_live(DB), world.is_live("prod/api")), (false, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_skips_the_backoff() {
+    let mut world = protected().await;
+    world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied).times(1));
+    world.delete(DB);
+    world.pass("1s").await;
+    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.pass("1s").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_brings_back_a_retired_secret_and_leaves_it_retired() {
+    let mut world = protected().await;
+    world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+    world.delete(DB);
+    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.pass("1m").await;
+    assert_eq!((world.is_live(DB), world.state(DB).await), (true, State::Retired));
+
+    world.delete(DB);
+    world.pass("1h").await;
+    assert_eq!((world.is_live(DB), world.notice_kinds()), (false, vec!["retired", "restored"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_purged() {
+    let mut world = World::new(1);
+    world.cloud.create("watched", Some("first"), &[("undrift", "watch")]);
+    world.cloud.create("stranger", Some("first"), &[]);
+    world.cloud.create("early", Some("first"), PROTECT);
+    world.cloud.schedule_deletion("early");
+    world.pass("1m").await;
+    world.delete("watched");
+    world.delete("stranger");
+    world.pass("1m").await;
+
+    for name in ["watched", "early"] {
+        world.engine.restore(&id(name), &operator()).await.unwrap();
+        world.pass("1s").await;
+        assert_eq!(world.state(name).await, State::Healthy);
+    }
+    let refused = world.engine.restore(&id("stranger"), &operator()).await;
+    assert!(matches!(refused, Err(Error::Unprotected(..))));
+
+    world.cloud.force_delete("watched");
+    world.pass("1m").await;
+    assert!(matches!(
+        world.engine.restore(&id("watched"), &operator()).await,
+        Err(Error::Purged(_))
+    ));
+}
