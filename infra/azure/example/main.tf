@@ -1,0 +1,41 @@
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    azurerm = {
+      source  = "hashicorp/azurerm"
+      version = "~> 4.74"
+    }
+  }
+}
+
+# Left to its defaults, the provider calls each storage account with a shared key, which these refuse.
+provider "azurerm" {
+  storage_use_azuread = true
+
+  features {
+    storage {
+      data_plane_available = false
+    }
+  }
+}
+
+data "azurerm_client_config" "current" {}
+
+resource "azurerm_resource_group" "undrift" {
+  name     = var.name
+  location = var.location
+}
+
+module "undrift" {
+  source = "./.."
+
+  name                      = var.name
+  resource_group_name       = azurerm_resource_group.undrift.name
+  location                  = var.location
+  vault_ids                 = var.vault_ids
+  package                   = abspath("${path.module}/../../../target/undrift-azure.zip")
+  subscribe_to_new_versions = var.subscribe_to_new_versions
+  operators                 = [data.azurerm_client_config.current.object_id]
+  alert_email               = var.alert_email
+}

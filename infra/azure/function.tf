@@ -1,0 +1,98 @@
+locals {
+  sweep_schedule = var.sweep_minutes == 60 ? "0 0 * * * *" : "0 */${var.sweep_minutes} * * * *"
+}
+
+resource "azurerm_service_plan" "handler" {
+  name                = var.name
+  resource_group_name = var.resource_group_name
+  location            = var.location
+  os_type             = "Linux"
+  sku_name            = "FC1"
+  tags                = var.tags
+}
+
+# No `zip_deploy_file`: the provider sends it to an endpoint that Flex Consumption does not have.
+# The `deploy_command` output deploys the package.
+resource "azurerm_function_app_flex_consumption" "handler" {
+  name                = var.name
+  resource_group_name = var.resource_group_name
+  location            = var.location
+  service_plan_id     = azurerm_service_plan.handler.id
+  tags                = var.tags
+
+  runtime_name          = "custom"
+  runtime_version       = "1.0"
+  instance_memory_in_mb = 2048
+  # Few, as a vault's request limit is shared with the applications that read from it.
+  maximum_instance_count = 10
+
+  storage_container_type            = "blobContainer"
+  storage_container_endpoint        = "${azurerm_storage_account.host.primary_blob_endpoint}${azurerm_storage_container.package.name}"
+  storage_authentication_type       = "UserAssignedIdentity"
+  storage_user_assigned_identity_id = azurerm_user_assigned_identity.handler.id
+
+  https_only                                     = true
+  webdeploy_publish_basic_authentication_enabled = false
+  virtual_network_subnet_id                      = var.subnet_id
+
+  identity {
+    type         = "UserAssigned"
+    identity_ids = [azurerm_user_assigned_identity.handler.id]
+  }
+
+  site_config {
+    # Only an address: the component accepts nothing without an Entra token.
+    application_insights_connection_string = azurerm_application_insights.handler.connection_string
+
+    minimum_tls_version     = "1.2"
+    scm_minimum_tls_version = "1.2"
+
+    # Every other trigger pulls its work.
+    ip_restriction_default_action = "Deny"
+
+    ip_restriction {
+      name        = "event-grid"
+      action      = "Allow"
+      priority    = 100
+      service_tag = "AzureEventGrid"
+    }
+  }
+
+  app_settings = {
+    UNDRIFT_VAULTS        = join(",", local.vault_urls)
+    UNDRIFT_STORAGE       = trimsuffix(azurerm_storage_account.state.primary_blob_endpoint, "/")
+    UNDRIFT_SERVICE_BUS   = "https://${local.bus_host}"
+    UNDRIFT_SWEEP_MINUTES = tostring(var.sweep_minutes)
+    UNDRIFT_WEBHOOK_URL   = var.webhook_url
+    AZURE_CLIENT_ID       = azurerm_user_assigned_identity.handler.client_id
+
+    UNDRIFT_AUDIT_HUB      = azurerm_eventhub.audit.name
+    UNDRIFT_SWEEP_SCHEDULE = local.sweep_schedule
+
+    Audit__fullyQualifiedNamespace = local.audit_host
+    Audit__credential              = "managedidentity"
+    Audit__clientId                = azurerm_user_assigned_identity.handler.client_id
+
+    Bus__fullyQualifiedNamespace = local.bus_host
+    Bus__credential              = "managedidentity"
+    Bus__clientId                = azurerm_user_assigned_identity.handler.client_id
+
+    # Unless it is given this setting, the provider writes a connection string with no key, and the
+    # host prefers that to the identity. The provider never reads the setting back, so every plan
+    # shows it as added. Do not ignore that change: the next update would write the string again.
+    AzureWebJobsStorage              = ""
+    AzureWebJobsStorage__accountName = azurerm_storage_account.host.name
+    AzureWebJobsStorage__credential  = "managedidentity"
+    AzureWebJobsStorage__clientId    = azurerm_user_assigned_identity.handler.client_id
+
+    APPLICATIONINSIGHTS_AUTHENTICATION_STRING = "Authorization=AAD;ClientId=${azurerm_user_assigned_identity.handler.client_id}"
+  }
+
+  # The host opens its storage as soon as it starts.
+  depends_on = [azurerm_role_assignment.handler_host]
+
+  lifecycle {
+    # Azure adds this tag by itself.
+    ignore_changes = [tags["hidden-link: /app-insights-resource-id"]]
+  }
+}

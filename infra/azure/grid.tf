@@ -1,0 +1,26 @@
+# On the vault and not on a system topic: a vault can have only one, and may have it already.
+resource "azurerm_eventgrid_event_subscription" "new_versions" {
+  for_each = var.subscribe_to_new_versions ? local.vaults : {}
+
+  name  = var.name
+  scope = data.azurerm_key_vault.protected[each.key].id
+
+  included_event_types = [
+    "Microsoft.KeyVault.SecretNewVersionCreated",
+    "Microsoft.KeyVault.KeyNewVersionCreated",
+    "Microsoft.KeyVault.CertificateNewVersionCreated",
+  ]
+
+  azure_function_endpoint {
+    function_id = "${azurerm_function_app_flex_consumption.handler.id}/functions/grid"
+    # Azure's defaults, which would show as a change in every plan if left out.
+    max_events_per_batch              = 1
+    preferred_batch_size_in_kilobytes = 64
+  }
+
+  # After an hour even the slowest sweep has seen the version.
+  retry_policy {
+    event_time_to_live    = 60
+    max_delivery_attempts = 10
+  }
+}

@@ -1,0 +1,55 @@
+locals {
+  own_group = "${local.subscription}/resourceGroups/${var.resource_group_name}"
+
+  vault_roles = {
+    repair = "Recovers, backs up, restores and updates the items of a vault. Cannot get a value, delete or purge."
+    create = "Sets secrets and creates keys."
+    read   = "Reads the metadata of the items of a vault. Cannot get a value or a backup."
+  }
+}
+
+resource "azurerm_role_definition" "vault" {
+  for_each = local.vault_roles
+
+  # A role's name must be unique in its tenant.
+  name        = "${var.name} vault ${each.key}"
+  description = each.value
+  scope       = local.own_group
+
+  assignable_scopes = concat(
+    [local.own_group],
+    [for key, group in local.vault_groups : group if key != lower(var.resource_group_name)],
+  )
+
+  permissions {
+    data_actions = jsondecode(file("${path.module}/roles/${each.key}.json"))
+  }
+}
+
+# Storage Blob Data Contributor could also delete the container.
+resource "azurerm_role_definition" "blobs" {
+  name        = "${var.name} blobs"
+  description = "Reads, writes and deletes the blobs of a container."
+  scope       = local.own_group
+
+  permissions {
+    actions = ["Microsoft.Storage/storageAccounts/blobServices/containers/read"]
+    data_actions = [
+      "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/read",
+      "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/write",
+      "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/delete",
+    ]
+  }
+}
+
+# The platform starts instances by the length of a queue. The built-in role that Microsoft names
+# for reading it, Data Owner, could also delete the queue.
+resource "azurerm_role_definition" "queue_lengths" {
+  name        = "${var.name} queue lengths"
+  description = "Reads the properties of queues, but not their messages."
+  scope       = local.own_group
+
+  permissions {
+    actions = ["Microsoft.ServiceBus/namespaces/*/read"]
+  }
+}
