@@ -1,0 +1,1 @@
+"""Service Bus queues over REST."""
