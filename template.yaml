@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: undrift puts back deleted secrets in this account and region.
+Description: undrift puts back deleted and altered secrets in this account and region.
 
 Parameters:
   SecretPrefix:
@@ -9,6 +9,26 @@ Parameters:
     AllowedPattern: "^[A-Za-z0-9/_+=.@!-]*$"
     ConstraintDescription: must be the start of a secret's name, with no wildcard
     Description: undrift can reach only the secrets whose names start with this. Empty means all.
+  ReadValues:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: >-
+      Whether undrift may read values, to keep sealed copies. With false it is denied that right,
+      and cannot bring back a secret that was deleted without recovery.
+  EscrowKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "^$|^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/.+$"
+    ConstraintDescription: must be the ARN of a key, not of an alias
+    Description: Your own symmetric KMS key to seal copies with. Empty means that the stack makes one.
+  RotationFunctions:
+    Type: String
+    Default: SecretsManager*
+    AllowedPattern: "^[A-Za-z0-9*_-]+$"
+    Description: >-
+      The names of your rotation functions, as a pattern. Putting rotation back needs the right to
+      invoke them. The default covers those that the console makes.
   NoticeEmail:
     Type: String
     Default: ""
@@ -49,6 +69,8 @@ Mappings:
 
 Conditions:
   HasEmail: !Not [!Equals [!Ref NoticeEmail, ""]]
+  MakesKey: !Equals [!Ref EscrowKeyArn, ""]
+  ReadsValues: !Equals [!Ref ReadValues, "true"]
   WantsTrail: !Equals [!Ref CreateTrail, "true"]
 
 Globals:
@@ -63,6 +85,9 @@ Globals:
         UNDRIFT_ACCOUNT: !Ref AWS::AccountId
         UNDRIFT_PREFIX: !Ref SecretPrefix
         UNDRIFT_TABLE: !Ref Ledger
+        UNDRIFT_ESCROW_TABLE: !Ref Escrow
+        UNDRIFT_ESCROW_KEY: !If [MakesKey, !GetAtt SealingKey.Arn, !Ref EscrowKeyArn]
+        UNDRIFT_READ_VALUES: !Ref ReadValues
         UNDRIFT_JOBS: !Ref Jobs
         UNDRIFT_DEAD_LETTERS: !Ref DeadLetters
         UNDRIFT_TOPIC: !Ref Notices
@@ -82,6 +107,59 @@ Resources:
         - { AttributeName: id, KeyType: HASH }
       PointInTimeRecoverySpecification:
         PointInTimeRecoveryEnabled: true
+
+  # No point-in-time recovery: a backup would keep what `retire --forget` erases.
+  Escrow:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: secret, AttributeType: S }
+        - { AttributeName: id, AttributeType: S }
+      KeySchema:
+        - { AttributeName: secret, KeyType: HASH }
+        - { AttributeName: id, KeyType: RANGE }
+
+  # The account may manage the key, and only the repair role may use it, whatever IAM allows others.
+  SealingKey:
+    Type: AWS::KMS::Key
+    Condition: MakesKey
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: !Sub Seals the snapshots of the undrift stack ${AWS::StackName}.
+      EnableKeyRotation: true
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TheAccountManages
+            Effect: Allow
+            Principal:
+              AWS: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:root
+            Action:
+              - kms:CancelKeyDeletion
+              - kms:CreateAlias
+              - kms:DeleteAlias
+              - kms:Describe*
+              - kms:Disable*
+              - kms:Enable*
+              - kms:Get*
+              - kms:List*
+              - kms:PutKeyPolicy
+              - kms:RevokeGrant
+              - kms:ScheduleKeyDeletion
+              - kms:TagResource
+              - kms:UntagResource
+              - kms:Update*
+            Resource: "*"
+          - Sid: OnlyRepairSealsAndOpens
+            Effect: Allow
+            Principal:
+              AWS: !GetAtt RepairRole.Arn
+            Action: [kms:GenerateDataKey, kms:Decrypt]
+            Resource: "*"
 
   Jobs:
     Type: AWS::SQS::Queue
@@ -232,7 +310,7 @@ Resources:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: undrift-repair }
     Properties:
-      Description: Checks the secret that a job names, and restores it.
+      Description: Checks the secret that a job names, and escrows or repairs it.
       CodeUri: functions/repair
       # Shorter than the engine's lease.
       Timeout: 60
@@ -241,6 +319,7 @@ Resources:
 
   RepairTrigger:
     Type: AWS::Lambda::EventSourceMapping
+    DependsOn: RepairSeals
     Properties:
       FunctionName: !Ref Repair
       EventSourceArn: !GetAtt Jobs.Arn
@@ -268,8 +347,55 @@ Resources:
             Statement:
               # Scoped by name: under a tag condition a purged secret would read as denied.
               - Effect: Allow
-                Action: [secretsmanager:DescribeSecret, secretsmanager:RestoreSecret]
+                Action:
+                  - secretsmanager:DescribeSecret
+                  - secretsmanager:GetResourcePolicy
+                  - secretsmanager:ListSecretVersionIds
+                  - secretsmanager:RestoreSecret
+                  - secretsmanager:CreateSecret
+                  - secretsmanager:UpdateSecret
+                  - secretsmanager:PutSecretValue
+                  - secretsmanager:UpdateSecretVersionStage
+                  - secretsmanager:TagResource
+                  - secretsmanager:UntagResource
+                  - secretsmanager:DeleteResourcePolicy
+                  - secretsmanager:RotateSecret
+                  - secretsmanager:CancelRotateSecret
+                  - secretsmanager:ReplicateSecretToRegions
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+              - Effect: Allow
+                Action: [secretsmanager:PutResourcePolicy]
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+                Condition:
+                  Bool: { secretsmanager:BlockPublicPolicy: "true" }
+              # A denial, and not just no right, so that no resource policy can give the right back.
+              - !If
+                - ReadsValues
+                - Effect: Allow
+                  Action: [secretsmanager:GetSecretValue]
+                  Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+                - Effect: Deny
+                  Action: [secretsmanager:GetSecretValue]
+                  Resource: "*"
+              # This action cannot be scoped. It touches no secret.
+              - Effect: Allow
+                Action: [secretsmanager:GetRandomPassword]
+                Resource: "*"
+              # The secrets' own keys, here and where they are replicated, only through Secrets Manager.
+              - Effect: Allow
+                Action: [kms:Decrypt, kms:Encrypt, kms:GenerateDataKey]
+                Resource: !Sub arn:${AWS::Partition}:kms:*:*:key/*
+                Condition:
+                  StringLike: { kms:ViaService: "secretsmanager.*" }
+              - Effect: Allow
+                Action: [kms:DescribeKey]
+                Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+              - Effect: Allow
+                Action: [lambda:InvokeFunction]
+                Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${RotationFunctions}
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query, dynamodb:DeleteItem]
+                Resource: !GetAtt Escrow.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem]
                 Resource: !GetAtt Ledger.Arn
@@ -277,7 +403,7 @@ Resources:
                 Action: [dynamodb:PutItem]
                 Resource: !GetAtt Ledger.Arn
                 Condition:
-                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", flood] }
+                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", flood, mass-guard] }
               - Effect: Allow
                 Action:
                   - sqs:ReceiveMessage
@@ -294,6 +420,19 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt RepairLogs.Arn
+
+  # Apart from the role, as the key's own policy names the role.
+  RepairSeals:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: seal
+      Roles: [!Ref RepairRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:GenerateDataKey, kms:Decrypt]
+            Resource: !If [MakesKey, !GetAtt SealingKey.Arn, !Ref EscrowKeyArn]
 
   # Sweep: timer to jobs
 
@@ -368,7 +507,7 @@ Resources:
                 Action: [dynamodb:PutItem]
                 Resource: !GetAtt Ledger.Arn
                 Condition:
-                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", sweep] }
+                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", sweep, mass-guard] }
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt Jobs.Arn
@@ -396,11 +535,31 @@ Resources:
       Threshold: 0
       TreatMissingData: ignore
       AlarmActions: [!Ref Notices]
+      OKActions: [!Ref Notices]
+
+  # A parked secret has a notice of its own. A bad message has only this while the alarm above is on.
+  MessagesRejected:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: undrift could not read an event, a job or a record. Run `undrift dlq list`.
+      Namespace: undrift
+      MetricName: Rejected
+      Dimensions:
+        - { Name: Stack, Value: !Ref AWS::StackName }
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Notices]
 
   SilentSweep:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: No undrift sweep has finished in three periods. Run `undrift sweep` to see why.
+      AlarmDescription: >-
+        No undrift sweep has finished in three periods. Run `undrift sweep` to see why. In a new
+        stack this is in alarm until the first sweep.
       Namespace: undrift
       MetricName: SweepFinished
       Dimensions:
@@ -412,6 +571,7 @@ Resources:
       Threshold: 1
       TreatMissingData: breaching
       AlarmActions: [!Ref Notices]
+      OKActions: [!Ref Notices]
 
   OverdueWork:
     Type: AWS::CloudWatch::Alarm
@@ -430,6 +590,7 @@ Resources:
       Threshold: 0
       TreatMissingData: ignore
       AlarmActions: [!Ref Notices]
+      OKActions: [!Ref Notices]
 
   # The optional trail
 
@@ -494,6 +655,12 @@ Resources:
 Outputs:
   LedgerTable:
     Value: !Ref Ledger
+  EscrowTable:
+    Value: !Ref Escrow
+  EscrowKey:
+    Value: !If [MakesKey, !GetAtt SealingKey.Arn, !Ref EscrowKeyArn]
+  ReadsValues:
+    Value: !Ref ReadValues
   JobQueue:
     Value: !Ref Jobs
   DeadLetterQueue:
@@ -506,3 +673,6 @@ Outputs:
   SecretNames:
     Description: The names that this deployment can reach.
     Value: !Sub ${SecretPrefix}*
+  ConfigEdition:
+    Description: The newest edition of the configuration that the functions read.
+    Value: "1"

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use jiff::SignedDuration;
 use undrift_core::{SecretId, duration};
 
-/// Notices when a secret in AWS Secrets Manager is deleted, and puts it back.
+/// Notices when a secret in AWS Secrets Manager is deleted or altered, and puts it back.
 ///
 /// With `deployment` in undrift.toml, commands talk to that stack. Without it they work on a state
 /// file, and `undrift run` does the repairs.
@@ -63,6 +63,15 @@ pub enum Command {
     /// Repair a secret now, even one that is parked, only watched or retired
     Restore {
         name: SecretId,
+        /// Go back to this version's snapshot; `status NAME` lists them
+        #[arg(long, value_name = "VERSION")]
+        version: Option<String>,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Take the secret as it is now for the baseline
+    Accept {
+        name: SecretId,
         #[command(flatten)]
         wait: Wait,
     },
@@ -72,8 +81,11 @@ pub enum Command {
         /// Kept in the history and sent in the notice
         #[arg(long)]
         reason: Option<String>,
+        /// Also erase its snapshots now, as for a value that has leaked
+        #[arg(long)]
+        forget: bool,
         /// Protect it again. If it is deleted, that restores it
-        #[arg(long, conflicts_with = "reason")]
+        #[arg(long, conflicts_with_all = ["reason", "forget"])]
         undo: bool,
     },
     /// Hold writes to one secret, or to all; checks go on
@@ -86,7 +98,7 @@ pub enum Command {
         #[arg(long)]
         reason: String,
     },
-    /// End the pause of one secret, or the pause of all
+    /// End the pause of one secret, or else the pause of all and the mass guard
     Resume { name: Option<SecretId> },
     /// Store or show the configuration
     #[command(subcommand)]

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::SignedDuration;
 use undrift_core::{Config, SecretId, Text};
 use undrift_embedded::WorkerLock;
-use undrift_engine::Engine;
+use undrift_engine::{Engine, Error, SweepReport};
 
 use crate::deployed::Deployed;
 use crate::embedded::Embedded;
@@ -14,6 +14,7 @@ use crate::terminal::Terminal;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
+const ERASED_WITHIN: SignedDuration = SignedDuration::from_mins(3);
 
 pub enum Backend {
     Deployed(Box<Deployed>),
@@ -54,8 +55,30 @@ impl Backend {
         }
     }
 
-    /// Sweeps until a sweep that began after this call has finished.
-    pub async fn sweep(&self, period: SignedDuration, terminal: Terminal) -> Result<()> {
+    /// Returns once the snapshots of a forgotten secret have been erased.
+    pub async fn await_erasure(&self, secret: &SecretId) -> Result<()> {
+        let engine = self.engine();
+        if let Self::Embedded(..) = self {
+            // A `run` may be at the same work, and then one of the two loses the race.
+            match engine.finish_forgetting(secret).await {
+                Ok(()) | Err(Error::Contended(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let deadline = engine.now() + ERASED_WITHIN;
+        while !engine.has_forgotten(secret).await? {
+            if deadline < engine.now() {
+                bail!(
+                    "{secret} is retired, and its snapshots have not been erased yet: the job is queued, and `undrift status` with its name shows what is left"
+                );
+            }
+            tokio::time::sleep(FIRST_POLL * 5).await;
+        }
+        Ok(())
+    }
+
+    /// Sweeps until a sweep that began after this call has finished, or one has a problem.
+    pub async fn sweep(&self, period: SignedDuration, terminal: Terminal) -> Result<SweepReport> {
         let mut fresh = false;
         loop {
             let report = match self {
@@ -63,20 +86,22 @@ impl Backend {
                 Self::Embedded(embedded, _) => embedded.engine.sweep(period, None).await?,
             };
             if report.problem.is_some() {
-                bail!("{report}");
+                return Ok(report);
             }
             terminal.progress(&report);
             fresh |= !report.resumed;
             if fresh && report.finished {
-                return Ok(());
+                return Ok(report);
             }
         }
     }
 
-    /// Returns when nothing is left to do, nothing more can happen within `wait`, or it is over.
+    /// Returns when only the `postponed` checks are left, nothing more can happen within `wait`, or
+    /// it is over.
     pub async fn follow(
         &self,
         only: Option<&SecretId>,
+        postponed: usize,
         wait: SignedDuration,
         terminal: Terminal,
     ) -> Result<()> {
@@ -86,7 +111,8 @@ impl Backend {
             if let Self::Embedded(embedded, Some(lock)) = self {
                 while embedded.work(lock).await? && engine.now() < deadline {}
             }
-            let Some(pending) = engine.pending(only).await? else {
+            let Some(pending) = engine.pending(only).await?.filter(|it| it.count > postponed)
+            else {
                 return Ok(());
             };
             let now = engine.now();

@@ -51,6 +51,14 @@ impl Context {
         self.file.as_ref()?.deployment.as_deref()
     }
 
+    /// Named by the commands after which people delete things, in case it is the wrong one.
+    fn whereabouts(&self) -> String {
+        self.deployment().map_or_else(
+            || format!("the state file {}", self.state.display()),
+            |name| format!("the deployment {name}"),
+        )
+    }
+
     /// For a command that may not need the store.
     async fn open(&self, access: Access) -> Result<Backend> {
         Ok(match self.deployment() {

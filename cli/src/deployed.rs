@@ -10,7 +10,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use serde_json::Value;
 use undrift_aws::{Caller, Place, Stack, fault};
-use undrift_core::Text;
+use undrift_core::{Reach, Text};
 use undrift_engine::{Engine, SweepReport};
 
 use crate::terminal::Terminal;
@@ -22,6 +22,8 @@ pub struct Deployed {
     pub engine: Engine,
     sdk: SdkConfig,
     sweep_function: String,
+    /// The newest edition of the configuration that its functions read.
+    pub edition: u32,
 }
 
 impl Deployed {
@@ -45,14 +47,24 @@ impl Deployed {
         let stack = Stack {
             name: name.to_owned(),
             place: Place::of_arn(&topic).ok_or_else(|| anyhow!("the stack's topic has no ARN"))?,
-            prefix: output("SecretNames")?.trim_end_matches('*').to_owned(),
+            reach: Reach {
+                prefixes: vec![output("SecretNames")?.trim_end_matches('*').to_owned()],
+                key: Some(output("EscrowKey")?.into()),
+                cannot_read_values: output("ReadsValues")? != "true",
+            },
+            escrow_table: output("EscrowTable")?,
             table: output("LedgerTable")?,
             jobs_url: output("JobQueue")?,
             dead_letters_url: output("DeadLetterQueue")?,
             topic,
         };
         let engine = stack.engine(&sdk, Arc::new(terminal));
-        Ok(Self { engine, sweep_function: output("SweepFunction")?, sdk })
+        Ok(Self {
+            engine,
+            sweep_function: output("SweepFunction")?,
+            edition: output("ConfigEdition")?.parse()?,
+            sdk,
+        })
     }
 
     pub async fn operator(&self) -> Result<Text> {

@@ -4,14 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use async_trait::async_trait;
-use tokio::sync::OnceCell;
-use undrift_aws::{Caller, SecretsManager};
-use undrift_core::{Config, Fault, Identity, Observation, SecretId};
+use undrift_aws::SecretsManager;
+use undrift_core::Config;
 use undrift_embedded::{Access, StateFile, WorkerLock};
-use undrift_engine::ports::{Page, Ports, Store, SystemClock};
+use undrift_engine::ports::{Ports, SystemClock};
 use undrift_engine::{Delivery, Engine, Host};
 
+use crate::lazy_store::{LazyStore, sign_in};
 use crate::terminal::Terminal;
 
 const BATCH: u16 = 16;
@@ -38,7 +37,8 @@ impl Embedded {
 
     fn assemble(state: Arc<StateFile>, store: Option<SecretsManager>, terminal: Terminal) -> Self {
         let ports = Ports {
-            store: Arc::new(LazyStore { store: OnceCell::new_with(store), state: state.clone() }),
+            store: Arc::new(LazyStore::new(store, state.clone())),
+            escrow: state.clone(),
             ledger: state.clone(),
             queue: state.clone(),
             dead_letters: state.clone(),
@@ -73,45 +73,5 @@ impl Embedded {
             self.state.settle(delivery.id, answer)?;
         }
         Ok(!batch.is_empty())
-    }
-}
-
-async fn sign_in() -> Result<(SecretsManager, String), Fault> {
-    let sdk = undrift_aws::sdk_config().await?;
-    Ok((SecretsManager::new(&sdk), Caller::identify(&sdk).await?.place.to_string()))
-}
-
-/// Secrets Manager, once the credentials are known to be for the state file's account and region.
-struct LazyStore {
-    store: OnceCell<SecretsManager>,
-    state: Arc<StateFile>,
-}
-
-impl LazyStore {
-    async fn get(&self) -> Result<&SecretsManager, Fault> {
-        let connect = || async {
-            let (store, place) = sign_in().await?;
-            self.state.bind(&place)?;
-            Ok(store)
-        };
-        self.store.get_or_try_init(connect).await
-    }
-}
-
-#[async_trait]
-impl Store for LazyStore {
-    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
-        self.get().await?.list(cursor).await
-    }
-
-    async fn observe(&self, secret: &SecretId) -> Observation {
-        match self.get().await {
-            Ok(store) => store.observe(secret).await,
-            Err(fault) => Observation::Unreadable(fault),
-        }
-    }
-
-    async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
-        self.get().await?.recover(secret, identity).await
     }
 }

@@ -6,6 +6,7 @@ mod commands;
 mod config_file;
 mod deployed;
 mod embedded;
+mod lazy_store;
 mod output;
 mod terminal;
 
@@ -46,10 +47,13 @@ async fn dispatch(Cli { command, global }: Cli) -> Result<Report> {
         Command::Sweep(args) => work::sweep(&context()?, args.wait).await,
         Command::Status { name } => status::status(&context()?, name.as_ref()).await,
         Command::History { name } => status::history(&context()?, &name).await,
-        Command::Restore { name, wait } => work::restore(&context()?, &name, wait.wait).await,
+        Command::Restore { name, version, wait } => {
+            work::restore(&context()?, &name, version, wait.wait).await
+        }
+        Command::Accept { name, wait } => work::accept(&context()?, &name, wait.wait).await,
         Command::Retire { name, undo: true, .. } => protection::reinstate(&context()?, &name).await,
-        Command::Retire { name, reason, .. } => {
-            protection::retire(&context()?, &name, reason).await
+        Command::Retire { name, reason, forget, .. } => {
+            protection::retire(&context()?, &name, reason, forget).await
         }
         Command::Pause { name, length, reason } => {
             protection::pause(&context()?, name.as_ref(), length, reason).await

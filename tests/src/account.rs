@@ -4,8 +4,10 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::config::{Credentials, SharedCredentialsProvider};
 use aws_sdk_secretsmanager::types::Tag;
+use serde_json::{Value, json};
 use undrift_aws::Place;
 
+use crate::leak::MARKER;
 use crate::{setting, unique};
 
 pub const REGION: &str = "us-east-1";
@@ -31,6 +33,14 @@ impl Account {
         let sts = aws_sdk_sts::Client::new(&home.sdk());
         let session = sts.assume_role().role_arn(role).role_session_name("test").send().await;
         Self { key: session.unwrap().credentials.unwrap().access_key_id, ..home }
+    }
+
+    /// The one account that both emulators can share: moto puts there any key that it does not know,
+    /// such as those that MiniStack gives to functions. Only one test may use it.
+    pub fn on_both() -> (Self, Self) {
+        let at =
+            |endpoint| Self::at(setting(endpoint), "123456789012".into(), "123456789012".into());
+        (at("AWS_ENDPOINT_URL"), at("UNDRIFT_TEST_MOTO"))
     }
 
     fn at(endpoint: String, id: String, key: String) -> Self {
@@ -82,9 +92,47 @@ impl Account {
 
     /// Returns the ARN.
     pub async fn create(&self, name: &str, value: &str, tags: &[(&str, &str)]) -> String {
+        assert!(value.contains(MARKER), "a leak of this value would not be found");
         let tags = tags.iter().map(|&(key, value)| Tag::builder().key(key).value(value).build());
         let request = self.secrets().create_secret().name(name).secret_string(value);
         request.set_tags(Some(tags.collect())).send().await.unwrap().arn.unwrap()
+    }
+
+    pub fn kms(&self) -> aws_sdk_kms::Client {
+        aws_sdk_kms::Client::new(&self.sdk())
+    }
+
+    /// Returns the ARN.
+    pub async fn create_key(&self) -> String {
+        self.kms().create_key().send().await.unwrap().key_metadata.unwrap().arn.unwrap()
+    }
+
+    /// Returns the version id.
+    pub async fn put_value(&self, name: &str, value: &str) -> String {
+        assert!(value.contains(MARKER), "a leak of this value would not be found");
+        let request = self.secrets().put_secret_value().secret_id(name).secret_string(value);
+        request.send().await.unwrap().version_id.unwrap()
+    }
+
+    /// Gives the secret a policy that names its own ARN.
+    pub async fn put_policy(&self, arn: &str) {
+        let request = self.secrets().put_resource_policy().secret_id(arn);
+        request.resource_policy(self.policy_for(arn).to_string()).send().await.unwrap();
+    }
+
+    pub fn policy_for(&self, arn: &str) -> Value {
+        let reader = format!("arn:aws:iam::{}:role/application", self.id);
+        json!({ "Version": "2012-10-17", "Statement": [{
+    "Effect": "Allow",
+    "Principal": { "AWS": reader },
+    "Action": "secretsmanager:GetSecretValue",
+    "Resource": arn,
+}] })
+    }
+
+    pub async fn policy(&self, name: &str) -> Option<Value> {
+        let answer = self.secrets().get_resource_policy().secret_id(name).send().await.unwrap();
+        serde_json::from_str(&answer.resource_policy?).ok()
     }
 
     pub async fn schedule_deletion(&self, name: &str) {

@@ -6,8 +6,9 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::{Value, json};
 
 use crate::account::{Account, REGION};
+use crate::proxy::Proxy;
 use crate::shell::{Ran, Shell};
-use crate::{binary, repository, setting, until};
+use crate::{binary, leak, repository, setting, until};
 
 /// Only AWS can send from `aws.secretsmanager`.
 const SOURCE: &str = "test.secretsmanager";
@@ -19,37 +20,65 @@ pub struct Deployment {
     /// Physical ids by logical id.
     resources: BTreeMap<String, String>,
     notices_url: String,
+    /// Sees what the functions send to the ledger, escrow, the queues and the topic.
+    wiretap: Proxy,
 }
 
 impl Deployment {
     /// Deploys with these parameters, and pushes this configuration.
     pub async fn new(parameters: &str, config: &str) -> Self {
-        let account = Account::on_ministack();
-        let shell = Shell::new(&account);
+        Self::deploy(Account::on_ministack(), None, parameters, config).await
+    }
+
+    /// With Secrets Manager and KMS on moto, which keeps version ids and checks ciphertexts, and
+    /// does not enforce the roles. Returns the account there too.
+    pub async fn with_moto(config: &str) -> (Self, Account) {
+        let (account, moto) = Account::on_both();
+        let parameters = format!("SweepMinutes=60 EscrowKeyArn={}", moto.create_key().await);
+        (Self::deploy(account, Some(&moto), &parameters, config).await, moto)
+    }
+
+    async fn deploy(
+        account: Account,
+        moto: Option<&Account>,
+        parameters: &str,
+        config: &str,
+    ) -> Self {
+        let (mut shell, wiretap) = (Shell::new(&account), Proxy::to(&account.endpoint));
+        let tapped = ["AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL_SNS", "AWS_ENDPOINT_URL_DYNAMODB"];
+        let mut variables = Vec::from(tapped.map(|name| (name, wiretap.endpoint.clone())));
+        variables.push(("RUST_LOG", "trace".into()));
+        if let Some(moto) = moto {
+            let moved = ["AWS_ENDPOINT_URL_SECRETS_MANAGER", "AWS_ENDPOINT_URL_KMS"];
+            variables.extend(moved.map(|name| (name, moto.endpoint.clone())));
+            shell.environment.extend(moved.map(|name| (name, moto.endpoint.clone())));
+        }
         for function in FUNCTIONS {
             std::fs::create_dir_all(shell.path(&format!("functions/{function}"))).unwrap();
             let bootstrap = shell.path(&format!("functions/{function}/bootstrap"));
             std::fs::copy(binary(&format!("undrift-{function}")), bootstrap).unwrap();
         }
-        shell.write("template.yaml", patched_template());
+        shell.write("template.yaml", patched_template(&variables));
+        // MiniStack restarts the functions of every stack of this name, in any account.
+        let name = format!("undrift-{}", account.id);
         let deploy = format!(
-            "deploy --stack-name undrift --resolve-s3 --capabilities CAPABILITY_IAM \
+            "deploy --stack-name {name} --resolve-s3 --capabilities CAPABILITY_IAM \
              --no-confirm-changeset --parameter-overrides EventSource={SOURCE} {parameters}"
         );
         let mut sam = shell.program(setting("UNDRIFT_TEST_SAM").into(), &deploy);
         sam.env("PATH", "/usr/bin:/bin").env("SAM_CLI_POLL_DELAY", "0.5");
         Ran::of(sam).exits(0);
-        shell.write("undrift.toml", format!("deployment = \"undrift\"\n{config}"));
+        shell.write("undrift.toml", format!("deployment = \"{name}\"\n{config}"));
         shell.run("config push").exits(0);
 
         let stacks = aws_sdk_cloudformation::Client::new(&account.sdk());
-        let listed = stacks.describe_stack_resources().stack_name("undrift").send().await.unwrap();
+        let listed = stacks.describe_stack_resources().stack_name(name).send().await.unwrap();
         let ids = |it: &aws_sdk_cloudformation::types::StackResource| {
             Some((it.logical_resource_id.clone()?, it.physical_resource_id.clone()?))
         };
         let resources: BTreeMap<_, _> = listed.stack_resources().iter().filter_map(ids).collect();
         let notices_url = subscribe(&account, &resources["Notices"]).await;
-        Self { account, shell, resources, notices_url }
+        Self { account, shell, resources, notices_url, wiretap }
     }
 
     pub fn resource(&self, logical_id: &str) -> &str {
@@ -76,6 +105,10 @@ impl Deployment {
     /// Schedules the deletion and publishes its event.
     pub async fn delete(&self, name: &str, arn: &str) {
         self.account.schedule_deletion(name).await;
+        self.publish_deletion(name, arn);
+    }
+
+    pub fn publish_deletion(&self, name: &str, arn: &str) {
         let event = std::fs::read_to_string(repository("events/delete-secret.json")).unwrap();
         let mut record = serde_json::from_str::<Value>(&event).unwrap()["detail"].take();
         record["requestParameters"]["secretId"] = name.into();
@@ -174,12 +207,32 @@ impl Deployment {
     }
 }
 
+impl Drop for Deployment {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert!(self.wiretap.count("PutItem") > 0, "the functions went round the wiretap");
+            for group in ["IntakeLogs", "RepairLogs", "SweepLogs"] {
+                leak::assert_clean(group, self.log_lines(group).concat());
+            }
+        }
+    }
+}
+
 /// The shipped template, changed only where MiniStack is unlike AWS.
-fn patched_template() -> String {
+fn patched_template(variables: &[(&str, String)]) -> String {
+    let lines: Vec<_> =
+        variables.iter().map(|(name, value)| format!("        {name}: {value}\n")).collect();
+    let environment = lines.concat() + "        UNDRIFT_STACK:";
     let template = std::fs::read_to_string(repository("template.yaml")).unwrap();
     [
+        ("        UNDRIFT_STACK:", environment.as_str()),
         // AWS allows a batch under sqs:SendMessage.
         ("Action: [sqs:SendMessage]", "Action: [sqs:SendMessage, sqs:SendMessageBatch]"),
+        // It does not know this condition key.
+        (
+            "Bool: { secretsmanager:BlockPublicPolicy",
+            "BoolIfExists: { secretsmanager:BlockPublicPolicy",
+        ),
         // The emulator is reached without TLS.
         ("aws:SecureTransport: \"false\"", "aws:SecureTransport: \"true\""),
     ]

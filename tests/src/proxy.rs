@@ -1,4 +1,5 @@
-//! A loopback proxy in front of an emulator, for the failures that no emulator makes.
+//! A loopback proxy in front of an emulator, for the failures that no emulator makes. It also
+//! checks that no value is sent to any service but Secrets Manager.
 
 use std::io::Read;
 use std::sync::{Arc, Mutex};
@@ -6,11 +7,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tiny_http::{Header, Request, Response, Server};
 
+use crate::leak;
+
 #[derive(Clone)]
 pub enum Answer {
     /// An error in the AWS JSON protocols: its status and code.
     Error(u16, &'static str),
     Body(Value),
+    Status(u16, Value),
     /// The request is never answered.
     Hang,
 }
@@ -24,8 +28,13 @@ pub struct Proxy {
 #[derive(Default)]
 struct State {
     rules: Vec<(&'static str, Answer)>,
-    seen: Vec<String>,
+    /// The `x-amz-target` and body of each request.
+    seen: Vec<(String, String)>,
     hung: Vec<Request>,
+}
+
+fn operation(target: &str) -> &str {
+    target.rsplit('.').next().unwrap_or_default()
 }
 
 impl Proxy {
@@ -36,7 +45,8 @@ impl Proxy {
         let (state, upstream) = (proxy.state.clone(), upstream.to_owned());
         std::thread::spawn(move || {
             for request in server.incoming_requests() {
-                serve(request, &state, &upstream);
+                let (state, upstream) = (state.clone(), upstream.clone());
+                std::thread::spawn(move || serve(request, &state, &upstream));
             }
         });
         proxy
@@ -53,33 +63,56 @@ impl Proxy {
 
     /// The operations that have been called, in order. One of a query protocol is an empty string.
     pub fn seen(&self) -> Vec<String> {
-        self.state.lock().unwrap().seen.clone()
+        self.state
+            .lock()
+            .unwrap()
+            .seen
+            .iter()
+            .map(|(target, _)| operation(target).to_owned())
+            .collect()
+    }
+
+    pub fn requests(&self, wanted: &str) -> Vec<Value> {
+        let state = self.state.lock().unwrap();
+        let calls = state.seen.iter().filter(|(target, _)| operation(target) == wanted);
+        calls.map(|(_, body)| serde_json::from_str(body).unwrap()).collect()
     }
 
     pub fn count(&self, operation: &str) -> usize {
-        self.seen().iter().filter(|seen| *seen == operation).count()
+        self.requests(operation).len()
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
         self.server.unblock();
+        let seen = std::mem::take(&mut self.state.lock().unwrap().seen);
+        for (target, body) in
+            seen.iter().filter(|(target, _)| !target.starts_with("secretsmanager."))
+        {
+            leak::assert_clean(&format!("a request to {target}"), body);
+        }
     }
 }
 
 fn serve(mut request: Request, state: &Mutex<State>, upstream: &str) {
     let target = request.headers().iter().find(|header| header.field.equiv("x-amz-target"));
-    let operation = target.and_then(|it| it.value.as_str().rsplit('.').next()).unwrap_or_default();
-    let mut state = state.lock().unwrap();
-    state.seen.push(operation.to_owned());
-    let rule = state.rules.iter().find(|(name, _)| *name == operation).map(|rule| rule.1.clone());
+    let target = target.map(|it| it.value.to_string()).unwrap_or_default();
+    let mut body = String::new();
+    request.as_reader().take(1 << 24).read_to_string(&mut body).unwrap();
+    let rule = {
+        let mut state = state.lock().unwrap();
+        state.seen.push((target.clone(), body.clone()));
+        state.rules.iter().find(|(name, _)| *name == operation(&target)).map(|rule| rule.1.clone())
+    };
     let (status, body) = match rule {
-        Some(Answer::Hang) => return state.hung.push(request),
+        Some(Answer::Hang) => return state.lock().unwrap().hung.push(request),
         Some(Answer::Error(status, code)) => {
             (status, json!({ "__type": code, "Message": "The proxy says so." }).to_string())
         }
         Some(Answer::Body(body)) => (200, body.to_string()),
-        None => forward(&mut request, upstream),
+        Some(Answer::Status(status, body)) => (status, body.to_string()),
+        None => forward(&request, &body, upstream),
     };
     let request_id = Header::from_bytes("x-amzn-requestid", "req-1").unwrap();
     // The caller may have been killed.
@@ -88,14 +121,12 @@ fn serve(mut request: Request, state: &Mutex<State>, upstream: &str) {
         .ok();
 }
 
-fn forward(request: &mut Request, upstream: &str) -> (u16, String) {
-    let mut body = Vec::new();
-    request.as_reader().take(1 << 24).read_to_end(&mut body).unwrap();
+fn forward(request: &Request, body: &str, upstream: &str) -> (u16, String) {
     let mut call = ureq::post(format!("{upstream}{}", request.url()));
     for header in request.headers() {
         call = call.header(header.field.as_str().as_str(), header.value.as_str());
     }
     let mut answer =
-        call.config().http_status_as_error(false).proxy(None).build().send(&body).unwrap();
+        call.config().http_status_as_error(false).proxy(None).build().send(body).unwrap();
     (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
 }

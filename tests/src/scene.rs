@@ -1,8 +1,8 @@
 //! The words that scenarios are written in.
 
 use jiff::{SignedDuration, Timestamp};
-use undrift_core::{Config, Event, Pause, State, Status, Text, duration};
-use undrift_sim::{Call, World};
+use undrift_core::{Aspect, Config, Event, Pause, State, Status, Text, duration};
+use undrift_sim::{Call, StoredSecret, World};
 
 use crate::id;
 
@@ -24,11 +24,46 @@ pub fn gaps(moments: &[Timestamp]) -> Vec<i64> {
 
 /// A deployment that has enrolled [`DB`], a minute after its first sweep.
 pub async fn protected() -> World {
+    protected_by("").await
+}
+
+/// As [`protected`], under a configuration.
+pub async fn protected_by(config: &str) -> World {
     let mut world = World::new(7);
+    world.configure(config).await;
     world.cloud.create(DB, Some("first"), PROTECT);
     world.pass("1m").await;
     assert_eq!(world.state(DB).await, State::Healthy);
     world
+}
+
+/// As [`protected_by`], with a second version and every kind of setting.
+pub async fn furnished(config: &str) -> World {
+    let mut world = World::new(7);
+    world.configure(config).await;
+    world.cloud.create(DB, Some("first"), PROTECT);
+    world.cloud.put_value(DB, "second");
+    for (aspect, content) in [
+        (Aspect::Description, "the database"),
+        (Aspect::Tag("team".into()), "payments"),
+        (Aspect::Key, "key/theirs"),
+        (Aspect::Policy, "only the application"),
+        (Aspect::Rotation, "function/rotate"),
+        (Aspect::Replica("eu-west-1".into()), "key/there"),
+    ] {
+        world.cloud.set(DB, aspect, Some(content));
+    }
+    world.pass("1m").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+    world
+}
+
+/// Asserts that [`DB`] is live with the current version and the settings that it had.
+#[track_caller]
+pub fn assert_whole(world: &World, before: &StoredSecret) {
+    let after = world.cloud.secret(DB).expect("it is gone");
+    assert_eq!((after.deleted, after.versions.last()), (None, before.versions.last()));
+    assert_eq!(after.settings, before.settings);
 }
 
 #[expect(async_fn_in_trait, reason = "scenarios run on one thread")]
@@ -42,6 +77,11 @@ pub trait Scene {
     async fn events(&self, name: &str) -> Vec<Event>;
     /// Schedules the deletion and delivers its event.
     fn delete(&self, name: &str);
+    /// Deletes without recovery, and delivers the event.
+    fn purge(&self, name: &str);
+    fn value(&self, name: &str) -> Option<String>;
+    /// The calls that write to the store.
+    fn writes(&self) -> usize;
     fn is_live(&self, name: &str) -> bool;
     fn count(&self, call: Call) -> usize;
     fn notice_kinds(&self) -> Vec<&'static str>;
@@ -81,6 +121,20 @@ impl Scene for World {
     fn delete(&self, name: &str) {
         self.cloud.schedule_deletion(name);
         self.event(name, Some("role/cleanup"));
+    }
+
+    fn purge(&self, name: &str) {
+        self.cloud.force_delete(name);
+        self.event(name, Some("role/cleanup"));
+    }
+
+    fn value(&self, name: &str) -> Option<String> {
+        self.cloud.secret(name)?.value().map(str::to_owned)
+    }
+
+    fn writes(&self) -> usize {
+        let writes = [Call::Recover, Call::Create, Call::PutSetting, Call::PutValue];
+        writes.into_iter().map(|call| self.count(call)).sum()
     }
 
     fn is_live(&self, name: &str) -> bool {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::account::Account;
-use crate::binary;
+use crate::{binary, leak, unique};
 
 pub struct Shell {
     directory: TempDir,
@@ -57,12 +57,23 @@ impl Shell {
     }
 
     pub fn run(&self, line: &str) -> Ran {
-        Ran::of(self.program(binary("undrift"), line))
+        let ran = Ran::of(self.undrift(line));
+        leak::assert_clean(
+            &format!("the output of `undrift {line}`"),
+            [&*ran.stdout, &ran.stderr].concat(),
+        );
+        ran
+    }
+
+    fn undrift(&self, line: &str) -> Command {
+        let mut command = self.program(binary("undrift"), line);
+        command.env("RUST_LOG", "trace");
+        command
     }
 
     pub fn start(&self, line: &str) -> Running {
-        let mut command = self.program(binary("undrift"), line);
-        Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        let log = std::fs::File::create(self.path(&format!("{}.log", unique()))).unwrap();
+        Running(self.undrift(line).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }
 
     /// One secret's entry in `status --json`, or null if there is none yet.
@@ -103,6 +114,12 @@ impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        leak::assert_files_are_clean(self.directory.path());
     }
 }
 

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use undrift_core::{Job, Nonce, Origin};
 use undrift_tests::account::REGION;
 use undrift_tests::deployment::Deployment;
+use undrift_tests::leak::MARKER as VALUE;
 use undrift_tests::scene::PROTECT;
 use undrift_tests::{id, sample, until};
 
 /// Keeps the schedule from doing what a test expects of an event.
 const RARE_SWEEPS: &str = "SweepMinutes=60";
-const VALUE: &str = "marker-7c1e9a";
 
 fn kinds(notices: &[Value]) -> Vec<&str> {
     notices.iter().map(|notice| notice["kind"].as_str().unwrap()).collect()
@@ -67,14 +67,17 @@ fn assert_logs_are_sound(stack: &Deployment) {
     for text in lines.iter().flatten() {
         let line: Value = serde_json::from_str(text).unwrap_or_else(|_| panic!("not JSON: {text}"));
         assert!(line.get("job").is_some() && line.get("secret").is_some(), "{text}");
-        assert!(!text.contains(VALUE));
+
         if let Some(name) = line["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Name"].as_str() {
-            assert!(line[name].is_u64() && line["Stack"] == "undrift", "{text}");
+            assert!(
+                line[name].is_u64() && line["Stack"] == format!("undrift-{}", stack.account.id),
+                "{text}"
+            );
             metrics.push(name.to_owned());
         }
     }
     assert!(lines[1].iter().all(|line| line.contains(r#""secret":"prod/db""#)));
-    for name in ["Restored", "SweepFinished", "Overdue"] {
+    for name in ["Repaired", "SweepFinished", "Overdue"] {
         assert!(metrics.iter().any(|it| it == name), "no {name} in {metrics:?}");
     }
 }
@@ -162,8 +165,10 @@ async fn one_bad_message_or_failing_job_does_not_take_its_batch_with_it() {
 
 #[tokio::test]
 #[ignore = "needs the recorded traffic that UNDRIFT_TEST_SAMPLES names"]
-async fn recorded_deletions_restore_the_scheduled_secret_and_park_the_forced_one() {
-    let stack = Deployment::new(RARE_SWEEPS, "recreate_after = \"2s\"").await;
+async fn recorded_deletions_restore_the_scheduled_secret_and_without_escrow_park_the_forced_one() {
+    let stack =
+        Deployment::new(&format!("{RARE_SWEEPS} ReadValues=false"), "recreate_after = \"2s\"")
+            .await;
     let publish = |file: &str, arn: &str| {
         let text = std::fs::read_to_string(sample(&format!("aws/events/{file}.json"))).unwrap();
         let record: Value = serde_json::from_str(&text).unwrap();
@@ -190,4 +195,76 @@ async fn recorded_deletions_restore_the_scheduled_secret_and_park_the_forced_one
     let notices = stack.notices().await;
     assert_eq!(kinds(&notices), ["restored", "parked"]);
     assert!(notices[1]["body"].to_string().contains("Terraform"));
+}
+
+#[tokio::test]
+async fn a_force_deleted_secret_returns_with_its_bytes_version_and_configuration() {
+    let (stack, moto) = Deployment::with_moto("recreate_after = \"2s\"").await;
+    let (client, key) = (moto.secrets(), moto.create_key().await);
+    let arn = moto.create("prod/db", VALUE, &[("undrift", "protect"), ("team", "payments")]).await;
+    client
+        .update_secret()
+        .secret_id(&arn)
+        .description("the database")
+        .kms_key_id(&key)
+        .send()
+        .await
+        .unwrap();
+    moto.put_policy(&arn).await;
+    stack.shell.run("sweep").exits(0);
+    let current = format!("{VALUE}-2");
+    let version = moto.put_value("prod/db", &current).await;
+    stack.shell.run("sweep").exits(0);
+    let before = client.describe_secret().secret_id("prod/db").send().await.unwrap();
+
+    moto.force_delete("prod/db").await;
+    stack.publish_deletion("prod/db", &arn);
+    until("the secret", async || moto.read("prod/db").await).await;
+    stack.await_state("prod/db", "healthy").await;
+    stack.await_quiet().await;
+
+    let back = client.get_secret_value().secret_id("prod/db").send().await.unwrap();
+    assert_eq!((back.secret_string, back.version_id), (Some(current), Some(version)));
+    let (after, new_arn) =
+        (client.describe_secret().secret_id("prod/db").send().await.unwrap(), back.arn.unwrap());
+    assert_eq!((after.description(), after.kms_key_id()), (Some("the database"), Some(&*key)));
+    assert!(after.tags().len() == 2 && before.tags().iter().all(|tag| after.tags().contains(tag)));
+    assert_eq!(moto.policy("prod/db").await, Some(moto.policy_for(&new_arn)));
+
+    let notices = stack.notices().await;
+    assert_eq!(kinds(&notices), ["recreated"]);
+    let body = notices[0]["body"].to_string();
+    assert!(
+        body.contains(&format!("Its ARN changed from {arn} to {new_arn}"))
+            && body.contains("s old"),
+        "{body}"
+    );
+    assert!(notices[0]["terraform"]["imports"].as_str().unwrap().contains("secret_policy"));
+}
+
+#[tokio::test]
+async fn the_shipped_roles_can_escrow_undo_a_teardown_revert_create_and_forget() {
+    let config = "[[protect]]\non_value_change = \"revert\"\non_config_change = \"revert\"\n\
+    [[require]]\nname = \"prod/made\"\ncreate = { random = 32 }";
+    let stack = Deployment::new(RARE_SWEEPS, config).await;
+    let (account, client) = (&stack.account, stack.account.secrets());
+    let arn = account.create("prod/db", VALUE, PROTECT).await;
+    account.put_policy(&arn).await;
+    stack.shell.run("sweep").exits(0);
+    assert_eq!(account.read("prod/made").await.unwrap().1.len(), 32);
+    assert_eq!(stack.shell.status("prod/db")["escrow"], "current");
+
+    client.delete_resource_policy().secret_id(&arn).send().await.unwrap();
+    account.schedule_deletion("prod/db").await;
+    stack.shell.run("sweep").exits(0);
+    assert_eq!(account.policy("prod/db").await, Some(account.policy_for(&arn)));
+
+    account.put_value("prod/db", &format!("{VALUE}-2")).await;
+    client.untag_resource().secret_id(&arn).tag_keys("undrift").send().await.unwrap();
+    stack.shell.run("sweep").exits(0);
+    assert_eq!(account.read("prod/db").await.unwrap().1, VALUE);
+    assert_eq!(client.describe_secret().secret_id(&arn).send().await.unwrap().tags().len(), 1);
+
+    assert_eq!(stack.shell.run("retire prod/db --forget --json").exits(0).json()["erased"], 1);
+    assert_eq!(stack.shell.status("prod/db")["snapshots"], json!([]));
 }

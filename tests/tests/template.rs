@@ -24,20 +24,43 @@ fn statements(role: &str) -> Vec<Value> {
         .unwrap()
         .iter()
         .map(|it| it["PolicyDocument"]["Statement"].as_array().unwrap());
-    lists.flatten().cloned().collect()
+    // Both arms of a condition count.
+    let arms =
+        |it: &Value| it["!If"].as_array().map_or(vec![it.clone()], |arms| arms[1..].to_vec());
+    lists.flatten().flat_map(arms).filter(|it| it["Effect"] == "Allow").collect()
 }
 
 fn actions(statement: &Value) -> impl Iterator<Item = &str> {
     statement["Action"].as_array().into_iter().flatten().map(|action| action.as_str().unwrap())
 }
 
+/// None of them deletes a secret or a replica.
+const REPAIR_RIGHTS: [&str; 17] = [
+    "CancelRotateSecret",
+    "CreateSecret",
+    "DeleteResourcePolicy",
+    "DescribeSecret",
+    "GetRandomPassword",
+    "GetResourcePolicy",
+    "GetSecretValue",
+    "ListSecretVersionIds",
+    "PutResourcePolicy",
+    "PutSecretValue",
+    "ReplicateSecretToRegions",
+    "RestoreSecret",
+    "RotateSecret",
+    "TagResource",
+    "UntagResource",
+    "UpdateSecret",
+    "UpdateSecretVersionStage",
+];
+const UNSCOPED: [&str; 2] = ["secretsmanager:ListSecrets", "secretsmanager:GetRandomPassword"];
+
 #[test]
 fn each_role_has_exactly_these_rights_over_secrets() {
-    for (role, expected) in [
-        ("IntakeRole", &[][..]),
-        ("SweepRole", &["ListSecrets"]),
-        ("RepairRole", &["DescribeSecret", "RestoreSecret"]),
-    ] {
+    for (role, expected) in
+        [("IntakeRole", &[][..]), ("SweepRole", &["ListSecrets"]), ("RepairRole", &REPAIR_RIGHTS)]
+    {
         let statements = statements(role);
         let rights =
             statements.iter().flat_map(actions).filter_map(|it| it.strip_prefix("secretsmanager:"));
@@ -46,14 +69,14 @@ fn each_role_has_exactly_these_rights_over_secrets() {
         for statement in &statements {
             assert!(actions(statement).all(|action| !action.contains('*')), "{statement}");
             let resource = statement["Resource"].to_string();
-            if actions(statement).any(|action| {
-                action.starts_with("secretsmanager:") && action != "secretsmanager:ListSecrets"
-            }) {
+            if actions(statement)
+                .any(|action| action.starts_with("secretsmanager:") && !UNSCOPED.contains(&action))
+            {
                 assert!(resource.contains("secret:${SecretPrefix}*"), "{statement}");
             }
             assert_eq!(
                 resource == "\"*\"",
-                actions(statement).eq(["secretsmanager:ListSecrets"]),
+                actions(statement).all(|it| UNSCOPED.contains(&it)),
                 "{statement}"
             );
         }
@@ -112,14 +135,18 @@ fn what_is_stored_is_encrypted_and_the_ledger_outlives_the_stack() {
         properties("Ledger")["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"],
         true
     );
-    assert_eq!(template()["Resources"]["Ledger"]["DeletionPolicy"], "RetainExceptOnCreate");
+    for kept in ["Ledger", "Escrow", "SealingKey"] {
+        assert_eq!(template()["Resources"][kept]["DeletionPolicy"], "RetainExceptOnCreate");
+    }
 }
 
 #[test]
 fn the_alarms_watch_metrics_that_are_emitted_at_the_sweeps_own_period() {
-    for (alarm, metric) in
-        [("SilentSweep", Metric::SweepFinished), ("OverdueWork", Metric::Overdue)]
-    {
+    for (alarm, metric) in [
+        ("SilentSweep", Metric::SweepFinished),
+        ("OverdueWork", Metric::Overdue),
+        ("MessagesRejected", Metric::Rejected),
+    ] {
         assert_eq!(properties(alarm)["MetricName"], format!("{metric:?}"));
     }
     assert_eq!(properties("SilentSweep")["TreatMissingData"], "breaching");
@@ -129,4 +156,47 @@ fn the_alarms_watch_metrics_that_are_emitted_at_the_sweeps_own_period() {
         assert_eq!(period["Seconds"], minutes.as_i64().unwrap() * 60);
         assert!(period["Rate"].as_str().unwrap().starts_with(&format!("rate({minutes} minute")));
     }
+}
+
+#[test]
+fn only_repair_can_use_the_sealing_key_and_one_parameter_denies_it_every_value() {
+    let policy = properties("SealingKey")["KeyPolicy"]["Statement"].take();
+    for statement in policy.as_array().unwrap() {
+        let uses = actions(statement).any(|it| {
+            ["Decrypt", "Encrypt", "Generate", "CreateGrant", ":*"]
+                .iter()
+                .any(|word| it.contains(word))
+        });
+        assert_eq!(uses, statement["Principal"]["AWS"] == json!({ "!GetAtt": "RepairRole.Arn" }));
+    }
+
+    let all = properties("RepairRole")["Policies"][0]["PolicyDocument"]["Statement"].take();
+    let reads: Vec<_> = all
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it.to_string().contains("GetSecretValue"))
+        .collect();
+    let denial =
+        json!({ "Effect": "Deny", "Action": ["secretsmanager:GetSecretValue"], "Resource": "*" });
+    assert_eq!(
+        (reads.len(), &reads[0]["!If"][0], &reads[0]["!If"][2]),
+        (1, &json!("ReadsValues"), &denial)
+    );
+}
+
+#[test]
+fn the_stack_says_which_configuration_its_functions_read() {
+    assert_eq!(
+        template()["Outputs"]["ConfigEdition"]["Value"],
+        undrift_core::Config::EDITION.to_string()
+    );
+}
+
+#[test]
+fn no_role_can_make_a_secret_public() {
+    let mut puts = statements("RepairRole");
+    puts.retain(|it| actions(it).any(|action| action == "secretsmanager:PutResourcePolicy"));
+    let blocked = json!({ "Bool": { "secretsmanager:BlockPublicPolicy": "true" } });
+    assert_eq!((puts.len(), &puts[0]["Condition"]), (1, &blocked));
 }

@@ -2,10 +2,12 @@
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use undrift_core::Config;
 use undrift_embedded::Access;
 
 use super::Context;
 use crate::args::ConfigCommand;
+use crate::backend::Backend;
 use crate::output::Report;
 
 pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report> {
@@ -23,8 +25,15 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
             Report::new(stored.to_toml(), json!({ "config": stored }))
         }
         (ConfigCommand::Push, Some(name)) => {
-            let changed =
-                context.open(Access::Existing).await?.engine().push_config(&local).await?;
+            let backend = context.open(Access::Existing).await?;
+            if let Backend::Deployed(deployed) = &backend
+                && deployed.edition < Config::EDITION
+            {
+                bail!(
+                    "{name} is older than this command, and could not read what it stores: upgrade the deployment first"
+                );
+            }
+            let changed = backend.engine().push_config(&local).await?;
             let text = if changed {
                 format!(
                     "Stored. {name} uses it from its next job or sweep; `undrift sweep` starts one."

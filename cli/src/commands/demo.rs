@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
-use undrift_core::{Event, FaultKind, SecretId, State};
+use undrift_core::{Aspect, Event, FaultKind, SecretId, State};
 use undrift_engine::Pick;
 use undrift_sim::{Call, Trouble, World};
 
@@ -17,6 +17,7 @@ use crate::output::{self, Report};
 const DATABASE: &str = "prod/db/password";
 const API: &str = "prod/api/key";
 const PAYMENTS: &str = "prod/payments/token";
+const LEGACY: &str = "prod/legacy/token";
 const SCRIPT: &str = "role/cleanup-script";
 
 #[derive(Serialize)]
@@ -41,14 +42,17 @@ struct Stage {
 pub async fn demo() -> Result<Report> {
     let mut stage = Stage { world: World::new(1), lines: Vec::new(), scenes: Vec::new() };
     let cloud = stage.world.cloud.clone();
-    for name in [DATABASE, API, PAYMENTS] {
+    for name in [DATABASE, API, PAYMENTS, LEGACY] {
         cloud.create(name, Some("simulated"), &[("undrift", "protect")]);
+        cloud.set(name, Aspect::Policy, Some("only the application"));
     }
+    cloud.set(DATABASE, Aspect::Rotation, Some("function/rotate"));
     stage.world.advance(SignedDuration::from_mins(1)).await;
 
+    cloud.set(DATABASE, Aspect::Policy, None);
     cloud.schedule_deletion(DATABASE);
     stage.world.event(DATABASE, Some(SCRIPT));
-    stage.person(format!("{SCRIPT} deletes {DATABASE}"));
+    stage.person(format!("{SCRIPT} strips the policy from {DATABASE}, and deletes it"));
     stage.watch(DATABASE, 1, State::Healthy).await?;
     stage.end_scene("A deletion is repaired from its event");
 
@@ -77,6 +81,25 @@ pub async fn demo() -> Result<Report> {
     stage.watch(PAYMENTS, 1, State::Healthy).await?;
     stage.end_scene("A 403 backs off, is parked, and is redriven");
 
+    let before = cloud.secret(DATABASE).map(|secret| (secret.versions, secret.settings));
+    cloud.force_delete(DATABASE);
+    stage.world.event(DATABASE, Some(SCRIPT));
+    stage.person(format!("{SCRIPT} deletes {DATABASE} without recovery"));
+    stage.watch(DATABASE, 5, State::Healthy).await?;
+    let after = cloud.secret(DATABASE).map(|secret| (secret.versions, secret.settings));
+    ensure!(after == before, "{DATABASE} did not come back whole");
+    stage.person("the application reads the same value, under the same version id".to_owned());
+    stage.end_scene("A purge is repaired from escrow");
+
+    stage.person(format!("the owner runs `undrift retire {LEGACY}`, and then deletes it"));
+    stage.world.engine.retire(&LEGACY.parse()?, &"the owner".into(), None).await?;
+    cloud.schedule_deletion(LEGACY);
+    stage.world.event(LEGACY, Some("the owner"));
+    stage.watch(LEGACY, 60, State::Retired).await?;
+    ensure!(cloud.secret(LEGACY).is_some_and(|it| it.deleted.is_some()), "{LEGACY} came back");
+    stage.line("undrift", "an hour on: it is still deleted".to_owned());
+    stage.end_scene("A retirement is respected");
+
     stage.report().await
 }
 
@@ -91,7 +114,8 @@ impl Stage {
 
     /// Lets minutes pass, and tells what undrift did about one secret meanwhile.
     async fn watch(&mut self, name: &str, minutes: i64, expected: State) -> Result<()> {
-        let (secret, began): (SecretId, _) = (name.parse()?, self.world.engine.now());
+        let secret: SecretId = name.parse()?;
+        let began = self.lines.last().map_or(self.world.engine.now(), |line| line.at);
         self.world.advance(SignedDuration::from_mins(minutes)).await;
         for entry in self.world.engine.history(&secret).await? {
             if entry.at >= began && !matches!(entry.event, Event::Deleted { .. }) {

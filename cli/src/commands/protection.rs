@@ -12,15 +12,34 @@ use crate::output::Report;
 
 /// Taking the worker's place frees the leases of a killed `run`, so they are not waited for.
 async fn open(context: &Context) -> Result<Backend> {
-    context.open(Access::Create).await?.with_worker(context.file.as_ref()).await
+    context.open(Access::Existing).await?.with_worker(None).await
 }
 
-pub async fn retire(context: &Context, name: &SecretId, reason: Option<String>) -> Result<Report> {
+pub async fn retire(
+    context: &Context,
+    name: &SecretId,
+    reason: Option<String>,
+    forget: bool,
+) -> Result<Report> {
     let backend = open(context).await?;
-    let reason = reason.map(Text::from);
-    backend.engine().retire(name, &backend.operator().await?, reason.as_ref()).await?;
-    let text = format!("{name} is retired, and no repair is in flight. A deletion will stand.");
-    Report::new(text, json!({ "name": name, "retired": true }))
+    let (engine, by, reason) =
+        (backend.engine(), backend.operator().await?, reason.map(Text::from));
+    let was_parked = engine.is_parked(name).await?;
+    let erased = if forget {
+        let count = engine.forget(name, &by, reason.as_ref()).await?;
+        backend.await_erasure(name).await.map(|()| Some(count))?
+    } else {
+        engine.retire(name, &by, reason.as_ref()).await.map(|()| None)?
+    };
+    if was_parked {
+        engine.drop_stale_letters(name).await?;
+    }
+    let escrow = erased.map(|count| format!(" Snapshots erased: {count}.")).unwrap_or_default();
+    let text = format!(
+        "{name} is retired in {}, and no repair is in flight. A deletion will stand.{escrow}",
+        context.whereabouts()
+    );
+    Report::new(text, json!({ "name": name, "retired": true, "erased": erased }))
 }
 
 pub async fn reinstate(context: &Context, name: &SecretId) -> Result<Report> {
@@ -45,8 +64,12 @@ pub async fn pause(
         reason: reason.into(),
     };
     engine.pause(name, pause.clone()).await?;
-    let text =
-        format!("Writes to {} are held until {:.0}. Checks go on.", subject(name), pause.until);
+    let text = format!(
+        "Writes to {} in {} are held until {:.0}. Checks go on.",
+        subject(name),
+        context.whereabouts(),
+        pause.until
+    );
     Report::new(text, json!({ "name": name, "pause": pause }))
 }
 

@@ -1,12 +1,14 @@
-//! The commands that set repairs going: `run`, `sweep` and `restore`.
+//! The commands that set repairs going: `run`, `sweep`, `restore` and `accept`.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::SignedDuration;
 use tokio::time::{MissedTickBehavior, interval, sleep};
-use undrift_core::{Coverage, SecretId, State, duration};
+use undrift_core::{Config, Coverage, SecretId, Text, VersionId, duration};
 use undrift_embedded::{Access, WorkerLock};
+
+use undrift_engine::{Engine, Error};
 
 use super::{Context, status};
 use crate::backend::Backend;
@@ -39,11 +41,13 @@ async fn sweep_and_follow(
     period: SignedDuration,
     wait: SignedDuration,
 ) -> Result<Report> {
-    let swept = backend.sweep(period, context.terminal).await;
+    let report = backend.sweep(period, context.terminal).await?;
     // A listing that fails does not hold up the jobs that are already queued.
-    let wait = if swept.is_ok() { wait } else { SignedDuration::ZERO };
-    let followed = backend.follow(None, wait, context.terminal).await;
-    swept.and(followed)?;
+    let wait =
+        if report.listed > 0 || report.problem.is_none() { wait } else { SignedDuration::ZERO };
+    let followed = backend.follow(None, report.postponed, wait, context.terminal).await;
+    ensure!(report.problem.is_none(), "{report}");
+    followed?;
     status::report(backend.engine(), None).await
 }
 
@@ -112,22 +116,49 @@ async fn become_worker(context: &Context) -> Result<(Embedded, WorkerLock)> {
         );
     }
     let embedded = Embedded::connect(&context.state, Access::Create, context.terminal).await?;
-    match embedded.try_to_work(Some(&context.config())).await? {
+    // Started in the wrong directory, it would retire everything that the rules protect.
+    ensure!(
+        context.file.is_some() || *embedded.engine.config().await? == Config::default(),
+        "{} was last run with a configuration file, and there is none here: name it with --config, or use an empty one to drop its rules",
+        context.state.display()
+    );
+    match embedded.try_to_work(context.file.as_ref()).await? {
         Some(lock) => Ok((embedded, lock)),
         None => bail!("another undrift is already running on {}", context.state.display()),
     }
 }
 
-pub async fn restore(context: &Context, name: &SecretId, wait: SignedDuration) -> Result<Report> {
-    let backend = context.connect(Access::Create).await?.with_worker(context.file.as_ref()).await?;
+pub async fn restore(
+    context: &Context,
+    name: &SecretId,
+    version: Option<String>,
+    wait: SignedDuration,
+) -> Result<Report> {
+    let version = version.map(|id| VersionId(id.into()));
+    ask(context, name, wait, async |engine, by| engine.restore(name, version.as_ref(), by).await)
+        .await
+}
+
+pub async fn accept(context: &Context, name: &SecretId, wait: SignedDuration) -> Result<Report> {
+    ask(context, name, wait, async |engine, by| engine.accept(name, by).await).await
+}
+
+/// Makes a request that opens a fresh round, and follows it.
+async fn ask(
+    context: &Context,
+    name: &SecretId,
+    wait: SignedDuration,
+    request: impl AsyncFnOnce(&Engine, &Text) -> Result<(), Error>,
+) -> Result<Report> {
+    let backend =
+        context.connect(Access::Existing).await?.with_worker(context.file.as_ref()).await?;
     let engine = backend.engine();
-    let state = async || engine.overview(Some(name)).await.ok()?.secrets.first().map(|it| it.state);
-    let was_parked = state().await == Some(State::Parked);
-    engine.restore(name, &backend.operator().await?).await?;
+    let was_parked = engine.is_parked(name).await?;
+    request(engine, &backend.operator().await?).await?;
     if was_parked {
         // This round replaces the parked one. Its letter would only keep the alarm ringing.
         engine.drop_stale_letters(name).await?;
     }
-    backend.follow(Some(name), wait, context.terminal).await?;
+    backend.follow(Some(name), 0, wait, context.terminal).await?;
     status::report(engine, Some(name)).await
 }

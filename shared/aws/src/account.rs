@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, SdkConfig};
+use aws_config::{AppName, BehaviorVersion, SdkConfig};
 use undrift_core::{Fault, FaultKind, Text};
 
 use crate::fault;
+
+/// Marks undrift's own calls in CloudTrail, as `app/undrift` in the user agent.
+pub(crate) const APP: &str = "undrift";
 
 /// Loads credentials, region and endpoint from the usual chain.
 ///
@@ -22,6 +25,10 @@ pub async fn sdk_config() -> Result<SdkConfig, Fault> {
     let config = aws_config::defaults(BehaviorVersion::latest())
         .retry_config(RetryConfig::standard().with_max_attempts(2))
         .timeout_config(timeouts.build())
+        .app_name(
+            AppName::new(APP)
+                .map_err(|error| Fault::new(FaultKind::Permanent, error.to_string()))?,
+        )
         .load()
         .await;
     if config.region().is_none() {

@@ -1,14 +1,15 @@
-//! Reading EventBridge events and CloudTrail records: which secret to check, and who deleted it.
+//! Reading EventBridge events and CloudTrail records: which secret to check, and who changed it.
 //!
 //! They are read as plain JSON, as the typed CloudTrail event of `aws_lambda_events` cannot hold a
 //! service event and the spelling of keys varies by call and by year.
 
 use serde_json::Value;
 use undrift_core::format::{self, FormatError};
-use undrift_core::{Actor, Job, Origin, SecretId, Text};
+use undrift_core::{Actor, Identity, Job, Origin, SecretId, Text};
 use undrift_engine::ports::Clock;
 
 use crate::Place;
+use crate::account::APP;
 use crate::store::is_name;
 
 const READS: [&str; 5] = ["Get", "BatchGet", "Describe", "List", "Validate"];
@@ -26,6 +27,7 @@ pub struct Check {
     /// Two, when an ARN may or may not end in its random suffix.
     pub secrets: Vec<SecretId>,
     pub deleted_by: Option<Box<Actor>>,
+    pub changed_by: Option<Box<Actor>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +42,7 @@ impl Check {
     pub fn jobs(&self, clock: &dyn Clock) -> Vec<Job> {
         let job = |secret: &SecretId| Job {
             deleted_by: self.deleted_by.as_deref().cloned(),
+            changed_by: self.changed_by.as_deref().cloned(),
             ..Job::new(clock.random(), secret.clone(), Origin::Event, clock.now())
         };
         self.secrets.iter().map(job).collect()
@@ -74,8 +77,17 @@ pub fn read(text: &str, home: &Place) -> Result<Reading, FormatError> {
         (None, None, None) => return Err(malformed("it names no secret")),
     };
     let secrets = names.into_iter().map(secret_id).collect::<Result<Vec<_>, _>>()?;
-    let deleted = call == Some("DeleteSecret") && secrets.len() == 1;
-    Ok(Reading::Check(Check { secrets, deleted_by: deleted.then(|| Box::new(actor(detail))) }))
+    let author = || Box::new(actor(detail, arn));
+    // undrift's own writes are not what anyone wants named. The caller chooses the agent, so
+    // this is never applied to a deletion, whose author can matter.
+    let ours = detail["userAgent"].as_str().is_some_and(|it| it.contains(&format!("app/{APP}")));
+    let (deleted_by, changed_by) = match call {
+        _ if secrets.len() > 1 => (None, None),
+        Some("DeleteSecret") => (Some(author()), None),
+        Some(_) if !ours && detail["userIdentity"]["arn"].is_string() => (None, Some(author())),
+        _ => (None, None),
+    };
+    Ok(Reading::Check(Check { secrets, deleted_by, changed_by }))
 }
 
 fn ignored(record: &Value, call: &str) -> Option<Ignored> {
@@ -113,7 +125,7 @@ fn secret_id(name: &str) -> Result<SecretId, FormatError> {
     id.ok_or_else(|| malformed(format!("{name:?} is not a name in Secrets Manager")))
 }
 
-fn actor(record: &Value) -> Actor {
+fn actor(record: &Value, arn: Option<&str>) -> Actor {
     let text = |pointer| record.pointer(pointer).and_then(Value::as_str).map(Text::from);
     let principal = ["/userIdentity/arn", "/userIdentity/invokedBy", "/userIdentity/principalId"];
     Actor {
@@ -123,6 +135,7 @@ fn actor(record: &Value) -> Actor {
         agent: text("/userAgent"),
         at: record["eventTime"].as_str().and_then(|time| time.parse().ok()),
         event: text("/eventID"),
+        target: arn.map(|arn| Identity(arn.into())),
     }
 }
 

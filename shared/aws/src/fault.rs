@@ -13,6 +13,21 @@ pub fn fault<E>(action: &str, resource: &str, error: &SdkError<E>) -> Fault
 where
     E: ProvideErrorMetadata + Error + 'static,
 {
+    worded(action, resource, error, error.message())
+}
+
+/// For a request that held a value, which the service's message could repeat.
+pub(crate) fn fault_without_message<E>(action: &str, resource: &str, error: &SdkError<E>) -> Fault
+where
+    E: ProvideErrorMetadata + Error + 'static,
+{
+    worded(action, resource, error, None)
+}
+
+fn worded<E>(action: &str, resource: &str, error: &SdkError<E>, message: Option<&str>) -> Fault
+where
+    E: ProvideErrorMetadata + Error + 'static,
+{
     let Some(response) = error.raw_response() else {
         return unanswered(action, resource, error);
     };
@@ -26,8 +41,7 @@ where
         FaultKind::Conflict | FaultKind::Permanent => "was refused",
     };
     let code = if code.is_empty() { format!("HTTP {status}") } else { code.to_owned() };
-    let said =
-        error.message().map(|it| format!(": {}", it.trim_end_matches('.'))).unwrap_or_default();
+    let said = message.map(|it| format!(": {}", it.trim_end_matches('.'))).unwrap_or_default();
     let request = error.request_id().map(|id| format!("; request {id}")).unwrap_or_default();
     let retry_after = response.headers().get("retry-after").and_then(|it| it.parse::<u32>().ok());
     Fault {

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
+use undrift_core::Reach;
 use undrift_engine::ports::{Metrics, Ports, SystemClock};
 use undrift_engine::{Engine, Host};
 
-use crate::{DynamoLedger, Place, SecretsManager, SnsNotifier, SqsDeadLetters, SqsQueue};
+use crate::{
+    DynamoEscrow, DynamoLedger, Place, SecretsManager, SnsNotifier, SqsDeadLetters, SqsQueue,
+};
 
 #[derive(Clone, Debug)]
 pub struct Stack {
     pub name: String,
     pub place: Place,
-    pub prefix: String,
+    pub reach: Reach,
     pub table: String,
+    pub escrow_table: String,
     pub jobs_url: String,
     pub dead_letters_url: String,
     pub topic: String,
@@ -34,7 +38,12 @@ impl Stack {
         Ok(Self {
             name: setting("UNDRIFT_STACK")?,
             place: Place { account: setting("UNDRIFT_ACCOUNT")?, region: setting("AWS_REGION")? },
-            prefix: setting("UNDRIFT_PREFIX").unwrap_or_default(),
+            reach: Reach {
+                prefixes: Vec::from_iter(setting("UNDRIFT_PREFIX")),
+                key: Some(setting("UNDRIFT_ESCROW_KEY")?.into()),
+                cannot_read_values: setting("UNDRIFT_READ_VALUES")? != "true",
+            },
+            escrow_table: setting("UNDRIFT_ESCROW_TABLE")?,
             table: setting("UNDRIFT_TABLE")?,
             jobs_url: setting("UNDRIFT_JOBS")?,
             dead_letters_url: setting("UNDRIFT_DEAD_LETTERS")?,
@@ -52,7 +61,8 @@ impl Stack {
 
     pub fn engine(&self, config: &SdkConfig, metrics: Arc<dyn Metrics>) -> Engine {
         let ports = Ports {
-            store: Arc::new(SecretsManager::new(config)),
+            store: Arc::new(SecretsManager::new(config, self.place.clone())),
+            escrow: Arc::new(DynamoEscrow::new(config, &self.escrow_table)),
             ledger: Arc::new(DynamoLedger::new(config, &self.table)),
             queue: Arc::new(self.queue(config)),
             dead_letters: Arc::new(self.dead_letters(config)),
@@ -60,6 +70,6 @@ impl Stack {
             metrics,
             clock: Arc::new(SystemClock),
         };
-        Engine::new(ports, Host { prefix: self.prefix.clone(), ..Host::default() })
+        Engine::new(ports, Host { reach: self.reach.clone(), ..Host::default() })
     }
 }

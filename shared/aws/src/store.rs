@@ -1,28 +1,56 @@
 //! The store port on Secrets Manager.
 
-use std::collections::HashMap;
+mod describe;
+mod imports;
+mod policy;
+mod seal;
+mod settings;
+mod write;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
-use aws_sdk_secretsmanager::primitives::DateTime;
-use aws_sdk_secretsmanager::types::SecretListEntry;
-use jiff::Timestamp;
-use undrift_core::{Fault, FaultKind, Identity, Observation, Owner, Secret, SecretId, VersionId};
+use undrift_core::{
+    Baseline, Fault, FaultKind, Identity, Manifest, Observation, Order, Reapply, SecretId,
+    Snapshot, ValueSource,
+};
 use undrift_engine::ports::{Page, Store};
 
+pub use imports::import_blocks;
+
 use crate::{Place, fault};
+use seal::{Contents, Sealer, Value};
 
 const NOT_FOUND: &str = "ResourceNotFoundException";
+const INVALID_REQUEST: &str = "InvalidRequestException";
 
 pub struct SecretsManager {
     client: Client,
+    kms: aws_sdk_kms::Client,
+    sealer: Sealer,
 }
 
 impl SecretsManager {
-    pub fn new(config: &SdkConfig) -> Self {
-        Self { client: Client::new(config) }
+    pub fn new(config: &SdkConfig, place: Place) -> Self {
+        let kms = aws_sdk_kms::Client::new(config);
+        Self { client: Client::new(config), sealer: Sealer { kms: kms.clone(), place }, kms }
+    }
+
+    /// Names the version, so that what is read is what was observed.
+    async fn read_value(&self, baseline: &Baseline) -> Result<Value, Fault> {
+        let (arn, version) = (baseline.identity.0.as_str(), baseline.version.as_ref());
+        let request = self.client.get_secret_value().secret_id(arn);
+        let answer = request.set_version_id(version.map(|it| it.0.to_string())).send().await;
+        let found = answer
+            .map_err(|error| conflict_or_fault("secretsmanager:GetSecretValue", arn, &error))?;
+        match (found.secret_string, found.secret_binary) {
+            (Some(text), _) => Ok(Value::text(text)),
+            (None, Some(bytes)) => Ok(Value::binary(bytes.into_inner())),
+            (None, None) => {
+                Err(Fault::new(FaultKind::Transient, format!("{arn} was read and had no value")))
+            }
+        }
     }
 }
 
@@ -31,90 +59,101 @@ pub(crate) fn is_name(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+=.@-!".contains(c))
 }
 
+/// For a call on a secret that was just seen, where these two codes mean that it has changed since.
+fn conflict_or_fault<E>(
+    action: &str,
+    resource: &str,
+    error: &aws_sdk_secretsmanager::error::SdkError<E>,
+) -> Fault
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let fault = fault(action, resource, error);
+    match error.code() {
+        Some(NOT_FOUND | INVALID_REQUEST) => Fault { kind: FaultKind::Conflict, ..fault },
+        _ => fault,
+    }
+}
+
 #[async_trait]
 impl Store for SecretsManager {
     async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
-        let request = self.client.list_secrets().include_planned_deletion(true).max_results(100);
-        let answer = request.set_next_token(cursor.map(str::to_owned)).send().await;
-        let page = answer.map_err(|error| fault("secretsmanager:ListSecrets", "*", &error))?;
-        let named =
-            |entry: SecretListEntry| Some((entry.name()?.parse().ok()?, observation(entry)));
-        let items = page.secret_list.unwrap_or_default().into_iter().filter_map(named).collect();
-        Ok(Page { items, next: page.next_token.filter(|token| !token.is_empty()) })
+        self.list_page(cursor).await
     }
 
     async fn observe(&self, secret: &SecretId) -> Observation {
-        let name = secret.as_str();
-        let refuse = |why: String| Observation::Unreadable(Fault::new(FaultKind::Permanent, why));
-        if !is_name(name) {
-            return refuse(format!("`{name}` is not a name in Secrets Manager"));
-        }
-        match self.client.describe_secret().secret_id(name).send().await {
-            Ok(found) if found.name() != Some(name) => {
-                refuse(format!("secretsmanager:DescribeSecret on {name} described another secret"))
-            }
-            Ok(found) => observation(
-                SecretListEntry::builder()
-                    .set_arn(found.arn)
-                    .set_secret_versions_to_stages(found.version_ids_to_stages)
-                    .set_last_changed_date(found.last_changed_date)
-                    .set_deleted_date(found.deleted_date)
-                    .set_tags(found.tags)
-                    .set_owning_service(found.owning_service)
-                    .set_primary_region(found.primary_region)
-                    .build(),
-            ),
-            Err(error) if error.code() == Some(NOT_FOUND) => Observation::Gone,
-            Err(error) => {
-                Observation::Unreadable(fault("secretsmanager:DescribeSecret", name, &error))
-            }
-        }
+        self.describe(secret.as_str()).await.unwrap_or_else(Observation::Unreadable)
     }
 
     async fn recover(&self, _secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
         let arn = identity.0.as_str();
-        let Err(error) = self.client.restore_secret().secret_id(arn).send().await else {
-            return Ok(());
+        let answer = self.client.restore_secret().secret_id(arn).send().await;
+        answer
+            .map(drop)
+            .map_err(|error| conflict_or_fault("secretsmanager:RestoreSecret", arn, &error))
+    }
+
+    async fn snapshot(
+        &self,
+        secret: &SecretId,
+        order: &Order,
+        last: Option<&Snapshot>,
+    ) -> Result<Snapshot, Fault> {
+        let arn = order.baseline.identity.0.as_str();
+        // The key comes first, so that no value is read that could not then be sealed.
+        let key = self
+            .sealer
+            .data_key(order.key.as_str(), secret, order.baseline.version.as_ref())
+            .await?;
+        let mut contents = match last {
+            Some(last) => self.sealer.open(secret, last).await?.moved_to(arn),
+            None => Contents::empty(arn),
         };
-        let mut fault = fault("secretsmanager:RestoreSecret", arn, &error);
-        if matches!(error.code(), Some(NOT_FOUND | "InvalidRequestException")) {
-            fault.kind = FaultKind::Conflict;
-        }
-        Err(fault)
+        contents.settings.retain(|aspect, _| order.kept.contains(aspect));
+        contents
+            .settings
+            .extend(order.fresh.iter().map(|(aspect, it)| (aspect.clone(), it.content.clone())));
+        contents.value = match order.value {
+            ValueSource::Omit => None,
+            ValueSource::LastSnapshot => contents.value,
+            ValueSource::Store => Some(self.read_value(&order.baseline).await?),
+        };
+        key.seal(&contents)
     }
-}
 
-fn observation(entry: SecretListEntry) -> Observation {
-    let Some(arn) = entry.arn else {
-        let message = "Secrets Manager described a secret without its ARN";
-        return Observation::Unreadable(Fault::new(FaultKind::Transient, message));
-    };
-    let home = Place::of_arn(&arn).map(|place| place.region);
-    let service = entry.owning_service.filter(|service| !service.is_empty());
-    let primary = entry.primary_region.filter(|region| Some(region) != home.as_ref());
-    let tags = entry.tags.unwrap_or_default().into_iter();
-    let secret = Secret {
-        identity: Identity(arn.into()),
-        version: entry.secret_versions_to_stages.and_then(current_version),
-        changed: entry.last_changed_date.and_then(timestamp),
-        tags: tags.filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default()))).collect(),
-        owner: service
-            .map(|it| Owner::Service(it.into()))
-            .or(primary.map(|it| Owner::Primary(it.into()))),
-    };
-    match entry.deleted_date {
-        Some(date) => Observation::Recoverable { secret, stamp: timestamp(date) },
-        None => Observation::Live(secret),
+    async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault> {
+        let Contents { arn, settings, value } = self.sealer.open(secret, snapshot).await?;
+        let settings = settings::weigh(settings, &arn);
+        Ok(Manifest { settings: undrift_core::digests(&settings), has_value: value.is_some() })
     }
-}
 
-fn current_version(stages: HashMap<String, Vec<String>>) -> Option<VersionId> {
-    let current = stages.into_iter().find(|(_, labels)| labels.iter().any(|it| it == "AWSCURRENT"));
-    current.map(|(id, _)| VersionId(id.into()))
-}
+    async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {
+        let contents = self.sealer.open(secret, snapshot).await?;
+        self.create_from(secret.as_str(), &contents, snapshot.version.as_ref()).await
+    }
 
-/// Dates arrive as floating-point seconds, so they are rounded to the service's milliseconds.
-fn timestamp(date: DateTime) -> Option<Timestamp> {
-    let exact = Timestamp::from_nanosecond(date.as_nanos()).ok()?;
-    exact.round(jiff::Unit::Millisecond).ok()
+    async fn reapply(
+        &self,
+        secret: &SecretId,
+        snapshot: &Snapshot,
+        parts: &Reapply,
+    ) -> Result<(), Fault> {
+        let contents =
+            self.sealer.open(secret, snapshot).await?.moved_to(parts.identity.0.as_str());
+        self.put_back(&contents, snapshot.version.as_ref(), parts).await
+    }
+
+    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
+        let request = self.client.get_random_password().password_length(random.into());
+        let answer = request.exclude_punctuation(true).send().await;
+        let answer =
+            answer.map_err(|error| fault("secretsmanager:GetRandomPassword", "*", &error))?;
+        let contents =
+            Contents { value: answer.random_password.map(Value::text), ..Contents::empty("") };
+        self.create_from(secret.as_str(), &contents, None).await
+    }
+
+    fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String {
+        import_blocks(secret, baseline)
+    }
 }

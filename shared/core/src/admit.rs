@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Condition, Delay, Event, Job, Nonce, Record, Retry};
+use crate::{Condition, Delay, Event, Incident, Job, Mandate, Nonce, Record, Retry};
 
 /// How much later than a job a check must have begun to stand in for it. This covers clock skew
 /// between hosts and a read that lags the event.
@@ -24,16 +24,27 @@ impl Record {
         let brought_news = self.hear_of_deletion(job, now);
         self.redeem(job, now);
 
-        // The worker saved an intent, could not tell that it had, and so made no write.
-        if self.lease.take_if(|lease| lease.worker == worker).is_some() {
-            self.refund();
+        if let Some(actor) = job
+            .changed_by
+            .as_ref()
+            .filter(|it| self.changed_by.as_ref().is_none_or(|known| known.at <= it.at))
+        {
+            self.changed_by = Some(Box::new(actor.clone()));
         }
+        // This worker saved an intent, could not tell that it had, and so did no work.
+        self.lease.take_if(|lease| lease.worker == worker);
         if let Some(lease) = self.live_lease(now) {
             // Most leases end in well under a second, so look again soon and then less often.
             let age = now.duration_since(lease.taken);
             return Gate::Defer(lease.until.min(now + age.max(FIRST_DEFERRAL)));
         }
+        self.reclaim_lease();
+        let maybe_deleted = brought_news || self.doubted.is_some();
         match &self.condition {
+            _ if self.rests_unread(retry, now) => Gate::Done,
+            _ if maybe_deleted && self.incident().is_some_and(Incident::yields_to_deletion) => {
+                Gate::Check
+            }
             Condition::Repairing(incident) => match incident.next {
                 Some(next) if next.why != Delay::Backoff || next.at <= now => Gate::Check,
                 Some(next) if next.job == job.id => Gate::Defer(next.at),
@@ -47,6 +58,14 @@ impl Record {
                 Gate::Done
             }
             _ => Gate::Check,
+        }
+    }
+
+    /// Takes away a dead worker's lease. What it was doing counts as an attempt.
+    pub(crate) fn reclaim_lease(&mut self) {
+        if let (Some(_), Condition::Repairing(incident)) = (self.lease.take(), &mut self.condition)
+        {
+            incident.attempts += 1;
         }
     }
 
@@ -77,7 +96,9 @@ impl Record {
         if let Condition::Parked(parked) = &self.condition
             && job.token == Some(parked.token)
         {
-            let round = parked.incident.reopen(now, parked.incident.mandate.clone());
+            let mandate =
+                parked.incident.wish().cloned().map_or(Mandate::Redrive, Mandate::Operator);
+            let round = parked.incident.reopen(now, mandate);
             self.enter(Condition::Repairing(Box::new(round)));
             self.repairs.clear();
             self.note(now, Event::Redriven);

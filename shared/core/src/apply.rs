@@ -1,12 +1,17 @@
-//! Writing a plan, and the result of a write, into the record.
+//! Writing a plan, and the result of its work, into the record.
+
+use std::mem::discriminant;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::plan::FIGHT_WINDOW;
 use crate::{
-    Baseline, Cause, Channel, Condition, Delay, Drift, Event, Fault, FaultKind, Incident, Intent,
-    Lease, Mandate, Next, Nonce, Observation, Parked, Plan, Policy, Record, Retirement, Step, plan,
+    Baseline, Cause, Channel, Concern, Condition, Delay, Event, Fault, FaultKind, Hold, Incident,
+    Intent, Lease, Mandate, Next, Nonce, Observation, Parked, Plan, Policy, Record, Step, Work,
+    Write, plan,
 };
+
+/// How often a repair that the mass guard holds is looked at if nobody resumes.
+const GUARD_RECHECK: SignedDuration = SignedDuration::from_hours(24);
 
 /// The circumstances of one step, which the engine supplies so that this crate needs no clock and
 /// no source of randomness.
@@ -15,221 +20,128 @@ pub struct Turn {
     /// When the observation began.
     pub now: Timestamp,
     pub job: Nonce,
-    /// What the worker takes if it is to write.
+    /// What the worker takes if there is work.
     pub lease: Lease,
     /// Becomes the redrive token, or the jitter.
     pub random: Nonce,
 }
 
+/// What came of a [`Work`]. Work on escrow gives the baseline that it leaves.
+pub type Worked = Result<Option<Baseline>, Fault>;
+
 impl Record {
-    /// Records a plan. For [`Step::Recover`] that is the intent, the attempt and the lease, all of
-    /// which must be saved before the store is called.
-    pub fn apply(&mut self, policy: &Policy, plan: Plan, observation: &Observation, turn: Turn) {
+    /// Records a plan. For [`Step::Work`] that is the intent and the lease, which must be saved
+    /// before the work begins.
+    pub fn apply(&mut self, policy: &Policy, plan: Plan, seen: &Observation, turn: Turn) {
         let now = turn.now;
         if !self.is_tracked() {
             // Whether an unreadable stranger is protected is for the sweep to tell, from its tags.
-            if matches!(plan.step, Step::Ignore(_) | Step::Fail(_)) {
+            let stranger = !plan.sighted && policy.requirement(&self.secret).is_none();
+            if stranger || matches!(plan.step, Step::Ignore(_)) {
                 return;
             }
             self.note(now, Event::Enrolled);
         }
-        self.lease = None;
         self.doubted = None;
-        if let Some(selection) = plan.selection {
-            self.tags = selection.tags;
+        if plan.sighted {
+            self.take_in(policy, &plan, seen, now);
         }
-        let answered = observation.secret().is_some() || *observation == Observation::Gone;
-        if answered && !matches!(plan.step, Step::Fail(_)) {
-            self.checked = Some(now);
-            self.take_in(&plan.step, plan.follow, observation, now);
-        }
+        let mut incident = self.incident_at(Some(seen).filter(|_| plan.sighted), now);
         match plan.step {
             Step::Ignore(_) => {}
-            Step::Stay => {
-                if let Condition::Parked(parked) = &mut self.condition {
-                    parked.looked = now;
-                }
+            Step::Stay => match &mut self.condition {
+                Condition::Parked(parked) => parked.looked = now,
+                Condition::Retired(_) => self.unread = (!plan.sighted).then_some(now),
+                _ => {}
+            },
+            Step::Healthy => {
+                self.reported = None;
+                self.enter(Condition::Healthy);
             }
-            Step::Healthy => self.enter(Condition::Healthy),
             Step::Report(drift) => self.report(drift, now),
             Step::Retire(retirement) => self.end_protection(retirement, now),
-            Step::Recover { identity, stamp } => {
-                let mut incident = self.incident_at(observation, now);
-                incident.attempts += 1;
-                incident.next = None;
-                incident.intent = Some(Intent::Recover { identity, stamp, accepted: None });
+            Step::Work(work) => {
+                incident.begin(work);
                 self.lease = Some(turn.lease);
                 self.enter(Condition::Repairing(Box::new(incident)));
             }
-            Step::Hold(pause) => {
-                let until = pause.until;
-                if self.next().is_none_or(|next| next.why != Delay::Pause) {
-                    self.note(now, Event::Held { pause });
+            Step::Hold(hold) => {
+                let (why, until) = match (&hold, incident.next) {
+                    (Hold::Pause(pause), _) => (Delay::Pause, pause.until),
+                    (_, Some(next)) if next.why == Delay::MassGuard && now < next.at => {
+                        (next.why, next.at)
+                    }
+                    (Hold::MassGuard, _) => (Delay::MassGuard, now + GUARD_RECHECK),
+                };
+                if incident.next.is_none_or(|next| next.why != why) {
+                    self.note(now, Event::Held { hold });
                 }
-                self.delay(self.incident_at(observation, now), Delay::Pause, until, turn);
+                self.delay(incident, why, until, turn);
             }
-            Step::Wait { until } => {
-                self.delay(self.incident_at(observation, now), Delay::Grace, until, turn);
-            }
-            Step::Fail(fault) => self.fail(policy, &fault, turn),
-            Step::Park(cause) => self.park(self.incident_at(observation, now), cause, turn),
-        }
-        if matches!(observation, Observation::Live(_)) && self.checked == Some(now) {
-            self.deleted_by = None;
+            Step::Wait { why, until } => self.delay(incident, why, until, turn),
+            Step::Fail(fault) => self.fail(policy, incident, &fault, turn),
+            Step::Park(cause) => self.park(incident, cause, turn),
         }
     }
 
-    /// Records how a write went and what was seen after it. A repair is done when it is seen to
-    /// be, whatever the call returned. Does nothing unless the worker still has the lease.
+    /// Records how the work went, and plans from what was seen after it. Returns `None` if the
+    /// worker has lost its lease, or the secret was retired meanwhile.
     pub fn conclude(
         &mut self,
         policy: &Policy,
-        written: &Result<(), Fault>,
+        work: &Work,
+        worked: &Worked,
         after: &Observation,
         turn: Turn,
-    ) {
-        if self.lease.take_if(|lease| lease.worker == turn.lease.worker).is_none() {
-            return;
-        }
-        // It may have been retired while the write was in flight.
+    ) -> Option<Plan> {
+        self.lease.take_if(|lease| lease.worker == turn.lease.worker)?;
         let Condition::Repairing(incident) = &mut self.condition else {
-            return;
+            return None;
         };
-        match (written, &mut incident.intent) {
-            (Ok(()), Some(Intent::Recover { accepted, .. })) => *accepted = Some(turn.now),
-            (Err(fault), intent) if fault.kind != FaultKind::Transient => *intent = None,
+        match (worked, work, &mut incident.intent) {
+            (Ok(None), _, Some(intent)) => intent.accepted = Some(turn.now),
+            (Ok(Some(baseline)), ..) => {
+                if incident.concern == Concern::Escrow {
+                    incident.concern = Concern::Drift;
+                }
+                self.rebase(baseline.clone(), turn.now);
+            }
+            // These two happen whole or not at all, and leave no mark by which to know them.
+            (Err(fault), Work::Write(Write::Recover { .. } | Write::Create { .. }), intent)
+                if fault.kind != FaultKind::Transient =>
+            {
+                *intent = None;
+            }
             _ => {}
         }
         let mut plan = plan(policy, self, after, turn.now);
-        let undone = after.secret().is_some() && !matches!(after, Observation::Live(_));
-        match (written, &plan.step) {
-            // The write's own fault says more than the sight of a secret that is still deleted.
-            (Err(fault), step) if undone && step.is_repair() || matches!(step, Step::Fail(_)) => {
-                plan.step = Step::Fail(fault.clone());
-                self.refund();
-            }
-            (Ok(()), Step::Fail(fault)) if fault.kind != FaultKind::Waiting => self.refund(),
-            // Deleted again already. One pass makes one write, so the next pass takes it up.
-            (Ok(()), Step::Recover { .. }) => {
-                let again = "it was deleted again as soon as it was restored";
-                plan.step = Step::Fail(Fault::new(FaultKind::Waiting, again));
-            }
-            _ => {}
-        }
-        self.apply(policy, plan, after, turn);
-    }
-
-    /// Takes back the attempt that the intent counted, for the failure table to charge instead.
-    pub(crate) fn refund(&mut self) {
-        if let Condition::Repairing(incident) = &mut self.condition {
-            incident.attempts = incident.attempts.saturating_sub(1);
-        }
-    }
-
-    /// Notes what a trusted observation shows to have happened since the last one.
-    fn take_in(
-        &mut self,
-        step: &Step,
-        follow: Option<Baseline>,
-        seen: &Observation,
-        now: Timestamp,
-    ) {
-        self.repairs.retain(|at| now.duration_since(*at) < FIGHT_WINDOW);
-        let retired = matches!(self.condition, Condition::Retired(_));
-        if retired && *step != Step::Stay {
-            self.note(now, Event::Reinstated { by: None });
-        }
-        if let Some(event) = self.outcome(seen, now) {
-            if matches!(event, Event::Restored { .. }) {
-                self.repairs.push(now);
-            }
-            self.announce(now, event);
-        } else if let Condition::Repairing(incident) = &mut self.condition
-            && let Observation::Recoverable { stamp, .. } = seen
-            && let Some(Intent::Recover { stamp: undone, accepted: Some(at), .. }) = incident.intent
-            && undone != *stamp
-        {
-            incident.intent = None;
-            self.repairs.push(at);
-        }
-        let Some(new) = follow else { return };
-        let (identity, version) = (new.identity.clone(), new.version.clone());
-        match (self.baseline.replace(new), version) {
-            (Some(old), _) if old.identity != identity => match step {
-                Step::Stay | Step::Retire(_) => {
-                    drop(self.announce(now, Event::Namesake { identity }));
-                }
-                _ => drop(self.announce(now, Event::Replaced { identity })),
-            },
-            (Some(old), Some(version)) if old.version.as_ref() != Some(&version) => {
-                self.note(now, Event::NewValue { version });
-            }
-            _ => {}
-        }
-    }
-
-    /// How the incident ended, if the secret that it is about is live and anyone needs telling.
-    fn outcome(&self, seen: &Observation, now: Timestamp) -> Option<Event> {
-        let (incident, Observation::Live(secret)) = (self.incident()?, seen) else {
-            return None;
+        // The work's own fault says more than the sight of its not being done.
+        let still_wanted = match &plan.step {
+            Step::Work(next) => next.is_like(work),
+            step => matches!(step, Step::Fail(_)),
         };
-        let parked = matches!(self.condition, Condition::Parked(_));
-        let same = self.baseline.as_ref().is_none_or(|known| known.identity == secret.identity);
-        match &incident.intent {
-            Some(Intent::Recover { identity, .. }) if !parked && *identity == secret.identity => {
-                Some(Event::Restored {
-                    identity: identity.clone(),
-                    took: incident
-                        .down_since
-                        .map_or(SignedDuration::ZERO, |at| now.duration_since(at)),
-                    deleted_by: self.deleted_by.clone(),
-                })
-            }
-            _ if same && (parked || incident.down_since.is_some()) => Some(Event::Resolved),
-            _ => None,
+        if let (Err(fault), true) = (worked, still_wanted) {
+            plan = Plan { step: Step::Fail(fault.clone()), guarded: false, ..plan };
         }
+        Some(plan)
     }
 
-    fn report(&mut self, drift: Drift, now: Timestamp) {
-        let condition = Condition::Drifted(drift.clone());
-        // A failed read in between does not make the same drift news again.
-        let told = self.history.iter().rev().find_map(|entry| match &entry.event {
-            Event::Drifted { drift, .. } => Some(Some(drift)),
-            Event::Failed { .. } | Event::Redriven | Event::Parked { .. } => None,
-            _ => Some(None),
-        });
-        let unreadable = self.incident().is_some_and(|incident| incident.down_since.is_none());
-        if self.condition != condition && !(unreadable && told == Some(Some(&drift))) {
-            // These two are how a secret was made, not something that happened to it.
-            let inborn = matches!(drift, Drift::NoValue | Drift::NotOurs(_));
-            let event = Event::Drifted { drift, deleted_by: self.deleted_by.clone() };
-            if inborn && self.condition != Condition::Healthy {
-                self.note(now, event);
-            } else {
-                self.announce(now, event);
+    /// The open incident or a new one, brought up to date with what was seen, if anything was.
+    fn incident_at(&self, seen: Option<&Observation>, now: Timestamp) -> Incident {
+        let mut incident =
+            self.incident().cloned().unwrap_or_else(|| Incident::open(now, Mandate::Policy));
+        match seen {
+            Some(Observation::Live(_)) if incident.concern == Concern::Presence => {
+                incident.concern = Concern::Drift;
+                incident.gone_since = None;
+            }
+            Some(Observation::Live(_)) | None => {}
+            Some(down) => {
+                incident.down_since.get_or_insert(now);
+                incident.gone_since =
+                    (*down == Observation::Gone).then(|| incident.gone_since.unwrap_or(now));
             }
         }
-        self.enter(condition);
-    }
-
-    pub(crate) fn end_protection(&mut self, retirement: Retirement, now: Timestamp) {
-        let resumed = Mandate::Operator { retired: Some(retirement.clone()) };
-        if self.incident().is_none_or(|incident| incident.mandate != resumed) {
-            self.announce(now, Event::Retired { retirement: retirement.clone() });
-        }
-        self.enter(Condition::Retired(retirement));
-    }
-
-    fn open_incident(&self, now: Timestamp) -> Incident {
-        self.incident().cloned().unwrap_or_else(|| Incident::open(now, Mandate::Policy))
-    }
-
-    /// The incident, brought up to date with the sight of a secret that is not live.
-    fn incident_at(&self, seen: &Observation, now: Timestamp) -> Incident {
-        let mut incident = self.open_incident(now);
-        incident.down_since.get_or_insert(now);
-        incident.gone_since =
-            (*seen == Observation::Gone).then(|| incident.gone_since.unwrap_or(now));
         incident
     }
 
@@ -240,8 +152,7 @@ impl Record {
         self.enter(Condition::Repairing(Box::new(incident)));
     }
 
-    fn fail(&mut self, policy: &Policy, fault: &Fault, turn: Turn) {
-        let mut incident = self.open_incident(turn.now);
+    fn fail(&mut self, policy: &Policy, mut incident: Incident, fault: &Fault, turn: Turn) {
         let spent = incident.attempts;
         let verdict =
             incident.charge(fault, &policy.config.retry, turn.now, turn.random.fraction());
@@ -259,15 +170,42 @@ impl Record {
     fn park(&mut self, mut incident: Incident, cause: Cause, turn: Turn) {
         incident.next = None;
         let event = Event::Parked { cause: cause.clone(), deleted_by: self.deleted_by.clone() };
+        let (since, token, job) = (turn.now, turn.random, turn.job);
         self.enter(Condition::Parked(Box::new(Parked {
-            since: turn.now,
-            looked: turn.now,
+            since,
+            looked: since,
             cause,
-            token: turn.random,
-            job: turn.job,
+            token,
+            job,
             incident,
         })));
-        let entry = self.announce(turn.now, event);
+        let entry = self.announce(since, event);
         self.owe(Channel::DeadLetter, entry);
+    }
+}
+
+impl Incident {
+    fn begin(&mut self, work: Work) {
+        self.attempts += self.repeats(&work);
+        self.next = None;
+        match work {
+            Work::Write(write) => {
+                if matches!(write, Write::Reapply(_)) {
+                    self.concern = Concern::Drift;
+                }
+                self.intent = Some(Intent { write, accepted: None });
+            }
+            Work::Seal(_) | Work::Verify => self.concern = Concern::Escrow,
+            Work::Rewind(_) => {}
+        }
+    }
+}
+
+impl Work {
+    fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Write(this), Self::Write(that)) => discriminant(this) == discriminant(that),
+            _ => discriminant(self) == discriminant(other),
+        }
     }
 }

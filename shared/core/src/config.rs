@@ -1,47 +1,91 @@
 //! `undrift.toml`: its keys, defaults and errors.
 
+mod checks;
+
 use std::fmt;
 
-use globset::{Glob, GlobSet};
 use jiff::SignedDuration;
-use serde::de::{self, Error as _, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::{Tags, Text, duration};
-
-const MAX_RULES: usize = 1000;
+use crate::{SecretId, Tags, Text, duration};
+use checks::Globs;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The stack to talk to. Without one, commands work on a state file.
-    #[serde(deserialize_with = "stack_name", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "checks::stack_name", skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
     /// How long a secret must stay gone before it counts as lost, so that a deploy that replaces
     /// it wins the name.
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
     pub recreate_after: SignedDuration,
-    #[serde(deserialize_with = "rules", skip_serializing_if = "Vec::is_empty")]
+    /// How long a removal must stand on a live secret to be followed, and not taken for the start
+    /// of a teardown.
+    #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
+    pub settle: SignedDuration,
+    #[serde(deserialize_with = "checks::rules", skip_serializing_if = "Vec::is_empty")]
     pub(crate) protect: Vec<Rule>,
+    #[serde(deserialize_with = "checks::requirements", skip_serializing_if = "Vec::is_empty")]
+    pub require: Vec<Requirement>,
+    pub escrow: Escrow,
     pub retry: Retry,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [[protect]] table")]
 pub(crate) struct Rule {
-    #[serde(deserialize_with = "names", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "checks::names", skip_serializing_if = "Option::is_none")]
     pub names: Option<Globs>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub except: Option<Globs>,
     #[serde(skip_serializing_if = "Tags::is_empty")]
     pub tags: Tags,
     pub on_delete: OnDelete,
+    pub on_value_change: OnChange,
+    pub on_config_change: OnChange,
+    pub escrow: bool,
+    #[serde(deserialize_with = "checks::principals", skip_serializing_if = "Vec::is_empty")]
+    pub retired_by: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[require]] table")]
+pub struct Requirement {
+    pub name: SecretId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub create: Option<Create>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { random = 64 }")]
+pub struct Create {
+    /// How many letters and digits.
+    #[serde(deserialize_with = "checks::random_length")]
+    pub random: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an [escrow] table")]
+pub struct Escrow {
+    #[serde(deserialize_with = "checks::key", skip_serializing_if = "Option::is_none")]
+    pub kms_key: Option<Text>,
+    /// How long a snapshot is kept once it is superseded, or its secret retired.
+    #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
+    pub keep: SignedDuration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnChange {
+    Follow,
+    Report,
+    Revert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnDelete {
-    #[default]
     Repair,
     Report,
 }
@@ -49,7 +93,7 @@ pub enum OnDelete {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [retry] table")]
 pub struct Retry {
-    #[serde(deserialize_with = "attempts")]
+    #[serde(deserialize_with = "checks::attempts")]
     pub attempts: u32,
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::positive")]
     pub first_delay: SignedDuration,
@@ -62,9 +106,33 @@ impl Default for Config {
         Self {
             deployment: None,
             recreate_after: SignedDuration::from_mins(2),
+            settle: SignedDuration::from_mins(1),
             protect: Vec::new(),
+            require: Vec::new(),
+            escrow: Escrow::default(),
             retry: Retry::default(),
         }
+    }
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self {
+            names: None,
+            except: None,
+            tags: Tags::new(),
+            on_delete: OnDelete::Repair,
+            on_value_change: OnChange::Follow,
+            on_config_change: OnChange::Follow,
+            escrow: true,
+            retired_by: Vec::new(),
+        }
+    }
+}
+
+impl Default for Escrow {
+    fn default() -> Self {
+        Self { kms_key: None, keep: SignedDuration::from_hours(30 * 24) }
     }
 }
 
@@ -91,6 +159,8 @@ pub struct ConfigError {
 impl Config {
     /// The largest file that is read.
     pub const MAX_BYTES: u64 = 1 << 20;
+    /// Raised with every new key or value, which the functions of an older deployment would refuse.
+    pub const EDITION: u32 = 1;
 
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let locate = |error: &toml::de::Error, key: Option<String>| {
@@ -125,106 +195,4 @@ impl fmt::Display for ConfigError {
         }
         write!(f, ": {}\n  {} | {}", self.problem, self.line, self.source_line)
     }
-}
-
-/// Patterns over names, in which `*` crosses `/`.
-#[derive(Clone, Debug)]
-pub(crate) struct Globs {
-    patterns: Vec<Glob>,
-    compiled: GlobSet,
-}
-
-impl Globs {
-    pub fn matches(&self, name: &str) -> bool {
-        self.compiled.is_match(name)
-    }
-}
-
-impl PartialEq for Globs {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
-    }
-}
-
-impl Serialize for Globs {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.patterns.iter().map(Glob::glob))
-    }
-}
-
-impl<'de> Deserialize<'de> for Globs {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let patterns = Vec::<Pattern>::deserialize(from)?;
-        let patterns: Vec<Glob> = patterns.into_iter().map(|pattern| pattern.0).collect();
-        let compiled = GlobSet::new(&patterns).map_err(D::Error::custom)?;
-        Ok(Self { patterns, compiled })
-    }
-}
-
-struct Pattern(Glob);
-
-/// Through a visitor, so that an error has the line of the pattern and not of its list.
-impl<'de> Deserialize<'de> for Pattern {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_str(PatternVisitor).map(Self)
-    }
-}
-
-struct PatternVisitor;
-
-impl Visitor<'_> for PatternVisitor {
-    type Value = Glob;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a pattern in quotes, such as \"prod/*\"")
-    }
-
-    /// A pattern that can match nothing would leave its secrets unprotected without a word.
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Glob, E> {
-        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let why = "a secret's name is ASCII, with no spaces";
-            return Err(E::custom(format!("{text:?} can match nothing: {why}")));
-        }
-        if text.starts_with("arn:") {
-            return Err(E::custom(format!("{text:?} is an ARN, and patterns match names")));
-        }
-        Glob::new(text).map_err(E::custom)
-    }
-}
-
-fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Globs>, D::Error> {
-    let globs = Globs::deserialize(from)?;
-    if globs.patterns.is_empty() {
-        return Err(D::Error::custom(
-            "an empty list matches nothing: leave the key out to match every name",
-        ));
-    }
-    Ok(Some(globs))
-}
-
-fn rules<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Rule>, D::Error> {
-    let rules = Vec::<Rule>::deserialize(from)?;
-    match rules.len() {
-        0..=MAX_RULES => Ok(rules),
-        count => {
-            Err(D::Error::custom(format!("there are {count} rules, and the limit is {MAX_RULES}")))
-        }
-    }
-}
-
-fn attempts<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
-    u32::deserialize(from)
-        .ok()
-        .filter(|count| (1..=1000).contains(count))
-        .ok_or_else(|| D::Error::custom("expected a whole number from 1 to 1000"))
-}
-
-fn stack_name<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    let name = String::deserialize(from)?;
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        return Err(D::Error::custom(format!(
-            "{name:?} is not a deployment's name, which has letters, digits and hyphens"
-        )));
-    }
-    Ok(Some(name))
 }

@@ -34,11 +34,20 @@ pub fn parse_positive(text: &str) -> Result<SignedDuration, String> {
 /// Writes a length to the nearest second, as in `3m 45s`.
 pub fn show(length: SignedDuration) -> String {
     let seconds = length.abs() + SignedDuration::from_millis(500);
-    format!("{:#}", SignedDuration::from_secs(seconds.as_secs()))
+    in_days(SignedDuration::from_secs(seconds.as_secs()))
+}
+
+fn in_days(length: SignedDuration) -> String {
+    let days = length.as_hours() / 24;
+    match (days, length - SignedDuration::from_hours(days * 24)) {
+        (0, rest) => format!("{rest:#}"),
+        (days, SignedDuration::ZERO) => format!("{days}d"),
+        (days, rest) => format!("{days}d {rest:#}"),
+    }
 }
 
 pub(crate) fn serialize<S: Serializer>(length: &SignedDuration, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(&format_args!("{length:#}"))
+    to.serialize_str(&in_days(*length))
 }
 
 pub(crate) fn any<'de, D: Deserializer<'de>>(from: D) -> Result<SignedDuration, D::Error> {

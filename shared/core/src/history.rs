@@ -1,12 +1,15 @@
 //! What happened to a secret, when, and by whom.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::settings::phrase;
 use crate::{
-    Actor, Cause, Channel, Drift, Identity, Pause, Record, Retirement, Text, VersionId, duration,
+    Actor, Aspect, Cause, Channel, Drift, Hold, Identity, Pause, Record, Retirement, Revival, Text,
+    VersionId, duration,
 };
 
 /// History lives in the record, so it is bounded. The logs hold the rest.
@@ -28,6 +31,10 @@ pub enum Event {
     NewValue {
         version: VersionId,
     },
+    NewSettings {
+        aspects: BTreeSet<Aspect>,
+        by: Option<Box<Actor>>,
+    },
     Deleted {
         by: Box<Actor>,
     },
@@ -36,13 +43,12 @@ pub enum Event {
         fault: Text,
     },
     Held {
-        pause: Pause,
+        hold: Hold,
     },
-    Restored {
-        identity: Identity,
-        took: SignedDuration,
-        deleted_by: Option<Box<Actor>>,
-    },
+    Restored(Box<Repair>),
+    Recreated(Box<Repair>),
+    Reverted(Box<Repair>),
+    Created(Box<Repair>),
     /// An incident ended without a write of undrift's.
     Resolved,
     Replaced {
@@ -50,7 +56,7 @@ pub enum Event {
     },
     Drifted {
         drift: Drift,
-        deleted_by: Option<Box<Actor>>,
+        by: Option<Box<Actor>>,
     },
     Parked {
         cause: Cause,
@@ -59,9 +65,18 @@ pub enum Event {
     Redriven,
     RestoreAsked {
         by: Text,
+        version: Option<VersionId>,
+    },
+    Accepted {
+        by: Text,
     },
     Retired {
         retirement: Retirement,
+    },
+    /// Protection was weakened to reporting.
+    Watched,
+    Forgotten {
+        by: Text,
     },
     /// A new secret took a retired name.
     Namesake {
@@ -76,6 +91,46 @@ pub enum Event {
     Resumed {
         by: Text,
     },
+}
+
+/// A repair that has been seen whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    pub identity: Identity,
+    /// From the first sight of the trouble.
+    pub took: SignedDuration,
+    /// Who deleted or changed it.
+    pub by: Option<Box<Actor>>,
+    pub revival: Option<Revival>,
+    /// The version that was made current again.
+    pub version: Option<VersionId>,
+    pub put_back: BTreeSet<Aspect>,
+}
+
+impl Repair {
+    /// What was put back, in a phrase. It is empty if nothing was.
+    pub(crate) fn parts(&self) -> String {
+        phrase(self.version.is_some(), &self.put_back)
+    }
+}
+
+impl Event {
+    pub fn repair(&self) -> Option<&Repair> {
+        match self {
+            Self::Restored(it) | Self::Recreated(it) | Self::Reverted(it) | Self::Created(it) => {
+                Some(it)
+            }
+            _ => None,
+        }
+    }
+
+    /// Who did the harm that the event tells of.
+    pub(crate) fn actor(&self) -> Option<&Actor> {
+        match self {
+            Self::Deleted { by } => Some(by),
+            _ => self.repair()?.by.as_deref(),
+        }
+    }
 }
 
 impl Record {
@@ -107,24 +162,36 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Enrolled => f.write_str("first seen"),
-            Self::NewValue { version } => write!(f, "new value, version {}", version.0),
+            Self::NewValue { version } => write!(f, "version {} became the baseline", version.0),
             Self::Deleted { by } => write!(f, "deleted by {by}"),
             Self::Failed { attempt, fault } => write!(f, "attempt {attempt} failed: {fault}"),
-            Self::Held { pause } => write!(f, "repair held by a pause {pause}"),
-            Self::Restored { identity, took, .. } => write!(
-                f,
-                "restored as {}, {} after the deletion was seen",
-                identity.0,
-                duration::show(*took)
-            ),
-            Self::Resolved => f.write_str("seen live again, with no write by undrift"),
+            Self::NewSettings { aspects, by } => {
+                write!(f, "followed a change to: {}", phrase(false, aspects))?;
+                by.iter().try_for_each(|by| write!(f, "; made by {by}"))
+            }
+            Self::Held { hold } => write!(f, "repair held {hold}"),
+            Self::Restored(repair) => write!(f, "restored{repair}"),
+            Self::Recreated(repair) => {
+                write!(f, "re-created from escrow as {}{repair}", repair.identity.0)
+            }
+            Self::Reverted(repair) => write!(f, "reverted{repair}"),
+            Self::Created(repair) => write!(f, "created as {}", repair.identity.0),
+            Self::Accepted { by } => write!(f, "{by} accepted what is live as the baseline"),
+            Self::Forgotten { by } => write!(f, "{by} erased its escrow"),
+            Self::Resolved => f.write_str("seen to be in order again, with no write by undrift"),
             Self::Replaced { identity } => {
                 write!(f, "replaced by {}, which is now the baseline", identity.0)
             }
             Self::Drifted { drift, .. } => write!(f, "left alone: {drift}"),
             Self::Parked { cause, .. } => write!(f, "parked as {cause}"),
+            Self::Watched => {
+                f.write_str("it is now only watched: a deletion will be reported and not undone")
+            }
             Self::Redriven => f.write_str("redriven"),
-            Self::RestoreAsked { by } => write!(f, "{by} asked for a restore"),
+            Self::RestoreAsked { by, version } => {
+                write!(f, "{by} asked for a restore")?;
+                version.iter().try_for_each(|version| write!(f, " of version {}", version.0))
+            }
             Self::Retired { retirement } => write!(f, "protection ended: {retirement}"),
             Self::Namesake { identity } => {
                 write!(f, "the new secret {} took this retired name", identity.0)
@@ -133,6 +200,20 @@ impl fmt::Display for Event {
             Self::Reinstated { by: None } => f.write_str("protection resumed: selected again"),
             Self::Paused { pause } => write!(f, "paused {pause}"),
             Self::Resumed { by } => write!(f, "pause ended by {by}"),
+        }
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            " within {} of being noticed",
+            duration::show(self.took.max(SignedDuration::from_secs(1)))
+        )?;
+        match self.parts() {
+            parts if parts.is_empty() => Ok(()),
+            parts => write!(f, "; put back: {parts}"),
         }
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::format::{self, FormatError};
-use crate::{Nonce, SecretId, Text};
+use crate::{Identity, Nonce, SecretId, Text};
 
 /// Names a secret and carries hints. It never says what to do: the record and the store decide.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Job {
     /// The author of the deletion that an event reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_by: Option<Actor>,
+    /// The author of any other change that an event reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_by: Option<Actor>,
     /// Opens one fresh round if it is the token that the secret was parked with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<Nonce>,
@@ -44,11 +47,20 @@ pub struct Actor {
     pub at: Option<Timestamp>,
     /// The audit record's id, by which a repeated event is known.
     pub event: Option<Text>,
+    /// The secret that the call was on, where the record says.
+    pub target: Option<Identity>,
+}
+
+impl Actor {
+    pub(crate) fn is(&self, principal: &str) -> bool {
+        self.principal.as_str() == principal
+            || self.role.as_ref().is_some_and(|it| it.as_str() == principal)
+    }
 }
 
 impl Job {
     pub fn new(id: Nonce, secret: SecretId, origin: Origin, queued: Timestamp) -> Self {
-        Self { id, secret, queued, origin, deleted_by: None, token: None }
+        Self { id, secret, queued, origin, deleted_by: None, changed_by: None, token: None }
     }
 
     pub fn encode(&self) -> String {

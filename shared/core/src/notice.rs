@@ -6,7 +6,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Actor, Drift, Entry, Event, ParkReason, Retirement, SecretId, duration};
+use crate::{
+    Actor, Drift, Entry, Event, ParkReason, Repair, Retirement, Revival, SecretId, duration,
+};
 
 const DIGEST_LINES: usize = 50;
 
@@ -22,12 +24,48 @@ pub struct Notice {
     pub body: Vec<String>,
     /// The command to run next.
     pub next: String,
+    pub terraform: Option<Terraform>,
+}
+
+/// How to give Terraform back a secret that it no longer knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Terraform {
+    pub advice: &'static str,
+    /// `import` blocks, from the store's adapter.
+    pub imports: String,
+}
+
+impl Repair {
+    /// Why Terraform may have lost the secret, if it may have. The user agent only words this.
+    pub fn terraform_advice(&self) -> Option<&'static str> {
+        let agent = self.by.as_ref().map(|by| by.agent.as_ref().map_or("", |agent| agent.as_str()));
+        match (self.revival.as_ref()?, agent) {
+            (Revival::Recreated { .. }, _) => Some(
+                "If Terraform manages it, its state has the old ARN. Run `terraform apply -refresh-only`, then import it:",
+            ),
+            (Revival::Recovered, Some(agent))
+                if agent.contains("Terraform") || agent.contains("OpenTofu") =>
+            {
+                Some("Terraform deleted it and no longer knows it. To keep it, import it:")
+            }
+            (Revival::Recovered, None) => Some(
+                "If Terraform deleted it, Terraform no longer knows it. To keep it, import it:",
+            ),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Terraform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n\n{}", self.advice, self.imports.trim_end())
+    }
 }
 
 impl Notice {
     pub fn of(secret: &SecretId, entry: &Entry) -> Self {
         let (kind, headline) = kind(&entry.event);
-        let (body, command) = body(&entry.event);
+        let (body, command) = body(&entry.event, entry.at);
         Self {
             id: format!("{secret}#{}", entry.number),
             kind,
@@ -36,6 +74,7 @@ impl Notice {
             title: format!("{secret} {headline}"),
             body,
             next: format!("undrift {command} {}", secret.as_argument()),
+            terraform: None,
         }
     }
 
@@ -61,38 +100,54 @@ impl Notice {
             title: format!("Digest of {} notices: {}", notices.len(), counts.join(", ")),
             body,
             next: "undrift status".to_owned(),
+            terraform: None,
+        }
+    }
+
+    pub fn mass_guard(tripped: Timestamp, limit: usize) -> Self {
+        Self {
+            id: format!("mass-guard#{tripped}"),
+            kind: "mass_guard",
+            secret: None,
+            at: tripped,
+            title: format!("Re-creations and reverts are paused after {limit} in ten minutes"),
+            body: vec![
+                "So many at once may be meant. Deleted secrets are still restored.".to_owned(),
+                "`undrift status` shows what is held. Retire or accept what was meant, then resume.".to_owned(),
+            ],
+            next: "undrift resume".to_owned(),
+            terraform: None,
         }
     }
 }
 
 fn kind(event: &Event) -> (&'static str, &'static str) {
     match event {
-        Event::Restored { .. } => ("restored", "was deleted and has been restored"),
+        Event::Restored(_) => ("restored", "was deleted and has been restored"),
+        Event::Recreated(_) => ("recreated", "was purged and has been re-created from escrow"),
+        Event::Reverted(_) => ("reverted", "was changed and has been put back"),
+        Event::Created(_) => ("created", "was required and has been created"),
         Event::Parked { .. } => ("parked", "is parked and needs a person"),
         Event::Drifted { .. } => ("drifted", "has drifted and is left alone"),
         Event::Replaced { .. } => ("replaced", "was replaced by a new secret"),
-        Event::Resolved => ("resolved", "is live again"),
+        Event::Resolved => ("resolved", "is in order again"),
         Event::Retired { .. } => ("retired", "is no longer protected"),
+        Event::Watched => ("retired", "is now only watched"),
         Event::Namesake { .. } => ("retired", "exists again and is not protected"),
         _ => ("changed", "has changed"),
     }
 }
 
 /// The paragraphs of a notice, and the subcommand that it points to.
-fn body(event: &Event) -> (Vec<String>, &'static str) {
+fn body(event: &Event, at: Timestamp) -> (Vec<String>, &'static str) {
     match event {
-        Event::Restored { identity, took, deleted_by } => {
-            let took = duration::show(*took);
-            let body = vec![
-                author(deleted_by.as_deref()),
-                format!(
-                    "It is live again as {}, with the same value, {took} after the deletion was seen.",
-                    identity.0
-                ),
-                "An access policy or rotation that was removed before the deletion is not put back."
-                    .to_owned(),
-                "If the deletion was meant, retire the secret and then delete it again.".to_owned(),
-            ];
+        Event::Restored(repair) | Event::Recreated(repair) => (revived(repair, at), "status"),
+        Event::Reverted(repair) => {
+            let mut body = Vec::from_iter(repair.by.as_ref().map(|by| format!("Changed by {by}.")));
+            body.push(format!("Put back: {}.", repair.parts()));
+            body.push(
+                "To keep such a change: pause the secret, make it, and accept it.".to_owned(),
+            );
             (body, "history")
         }
         Event::Parked { cause, deleted_by } => {
@@ -102,13 +157,21 @@ fn body(event: &Event) -> (Vec<String>, &'static str) {
             body.push(advice.to_owned());
             (body, command)
         }
-        Event::Drifted { drift, deleted_by } => {
-            let mut body = vec![format!("Nothing was written: {drift}.")];
-            body.extend(deleted_by.as_deref().map(|actor| author(Some(actor))));
+        Event::Drifted { drift, by } => {
+            let changed = matches!(drift, Drift::Differs { .. });
+            let mut body = vec![format!("It is left as it is: {drift}.")];
+            body.extend(
+                by.as_ref()
+                    .map(|by| format!("{} by {by}.", if changed { "Changed" } else { "Deleted" })),
+            );
             match drift {
                 Drift::Deleted | Drift::DeletedBeforeFirstSight => {
                     body.push("Retire it if the deletion was meant. Otherwise restore it.".into());
                     (body, "restore")
+                }
+                Drift::Differs { .. } | Drift::Replaced => {
+                    body.push("Accept it if the change was meant. Otherwise restore it.".into());
+                    (body, "status")
                 }
                 _ => (body, "status"),
             }
@@ -117,8 +180,36 @@ fn body(event: &Event) -> (Vec<String>, &'static str) {
             let advice = "A deletion will stand until the retirement is undone.".to_owned();
             (vec![sentence(event), advice], "retire --undo")
         }
+        Event::Resolved => {
+            let letter =
+                "If it had been parked, `undrift dlq drop` removes its dead letter.".to_owned();
+            (vec![sentence(event), letter], "history")
+        }
         _ => (vec![sentence(event)], "history"),
     }
+}
+
+fn revived(repair: &Repair, at: Timestamp) -> Vec<String> {
+    let (identity, took) = (&repair.identity.0, duration::show(repair.took));
+    let mut body = vec![author(repair.by.as_deref())];
+    if let Some(Revival::Recreated { former, sealed, current }) = &repair.revival {
+        let age = duration::show(at.duration_since(*sealed));
+        body.push(format!(
+            "Its ARN changed from {} to {identity}. Update whatever names the old one.",
+            former.0
+        ));
+        body.push(format!(
+            "The copy was {age} old, and was last known to be current at {current:.0}. The version id is the same; older versions are gone."
+        ));
+    } else {
+        body.push(format!("It has the same ARN, {identity}, and all its versions."));
+    }
+    body.push(format!("It was down for {took} after the deletion was noticed."));
+    body.extend(
+        Some(repair.parts()).filter(|it| !it.is_empty()).map(|parts| format!("Put back: {parts}.")),
+    );
+    body.push("If the deletion was meant, retire the secret and then delete it again.".to_owned());
+    body
 }
 
 pub(crate) fn advice(reason: ParkReason) -> (&'static str, &'static str) {
@@ -127,7 +218,7 @@ pub(crate) fn advice(reason: ParkReason) -> (&'static str, &'static str) {
         ParkReason::Exhausted => ("Redrive it once the service answers.", "dlq redrive"),
         ParkReason::Refused => ("Remove the cause, then redrive it.", "dlq redrive"),
         ParkReason::Contested => (
-            "Retire it if the deletions are meant. Otherwise stop them, then redrive it.",
+            "Retire or accept it if the changes are meant. Otherwise stop them, then redrive it.",
             "dlq redrive",
         ),
         ParkReason::Lost => (
@@ -158,6 +249,7 @@ impl fmt::Display for Notice {
         for paragraph in &self.body {
             writeln!(f, "  {paragraph}")?;
         }
-        write!(f, "  Next: {}", self.next)
+        write!(f, "  Next: {}", self.next)?;
+        self.terraform.iter().try_for_each(|terraform| write!(f, "\n  {terraform}"))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Identity, Text, VersionId};
+use crate::{Fault, Identity, Settings, Text, VersionId};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -34,7 +34,14 @@ pub struct Secret {
     pub version: Option<VersionId>,
     /// The last change of any kind, by the store's clock.
     pub changed: Option<Timestamp>,
+    /// Every version that has a label, the current one included.
+    pub versions: Vec<VersionId>,
+    /// Whether a rotation has made a version that is not current yet.
+    pub rotating: bool,
     pub tags: Tags,
+    pub settings: Settings,
+    /// False in a listing, which leaves out the settings that are not [`listed`](crate::Aspect::is_listed).
+    pub read_directly: bool,
     /// Set when the secret is not the account's own to write to.
     pub owner: Option<Owner>,
 }

@@ -3,19 +3,24 @@
 //! They are saved with the change that calls for them and struck off once sent, so a crash can
 //! repeat one but never lose one. A claim keeps two workers from sending the same one.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Condition, Entry, Job, Lease, Nonce, Origin, Record};
 
 /// Bounds a record whose notices cannot be sent for a long time. The newest are kept.
 const MAX_OWED: usize = 16;
+const FIRST_RESEND: SignedDuration = SignedDuration::from_secs(30);
+/// What is owed is never given up on, as nobody could be told. The overdue metric tells instead.
+const LONGEST_RESEND: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owed {
     pub channel: Channel,
     pub entry: Entry,
     pub claim: Option<Lease>,
+    /// How often it has failed to go.
+    pub failures: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,8 +34,7 @@ pub enum Channel {
 
 impl Record {
     pub(crate) fn owe(&mut self, channel: Channel, entry: Entry) {
-        let claim = None;
-        self.outbox.push(Owed { channel, entry, claim });
+        self.outbox.push(Owed { channel, entry, claim: None, failures: 0 });
         self.outbox.drain(..self.outbox.len().saturating_sub(MAX_OWED));
     }
 
@@ -53,6 +57,28 @@ impl Record {
         self.outbox.retain(|owed| (owed.channel, owed.entry.number) != (channel, number));
     }
 
+    /// Keeps the claim on what failed to go until it is to be tried again.
+    pub fn back_off_sending(
+        &mut self,
+        channel: Channel,
+        number: u64,
+        worker: Nonce,
+        now: Timestamp,
+    ) {
+        for owed in &mut self.outbox {
+            let failed = (owed.channel, owed.entry.number) == (channel, number);
+            if failed && owed.claim.is_some_and(|claim| claim.worker == worker) {
+                let delay = FIRST_RESEND.saturating_mul(2_i32.saturating_pow(owed.failures));
+                owed.claim = Some(Lease {
+                    worker: Nonce(0),
+                    taken: now,
+                    until: now + delay.min(LONGEST_RESEND),
+                });
+                owed.failures += 1;
+            }
+        }
+    }
+
     pub fn leave_to_digest(&mut self, number: u64) {
         for owed in &mut self.outbox {
             if (owed.channel, owed.entry.number) == (Channel::Notice, number) {
@@ -63,7 +89,7 @@ impl Record {
     }
 
     /// When a job should next try to send something.
-    pub(crate) fn outbox_due(&self) -> Option<Timestamp> {
+    pub fn outbox_due(&self) -> Option<Timestamp> {
         let for_jobs = self.outbox.iter().filter(|owed| owed.channel != Channel::Digest);
         for_jobs.map(|owed| owed.claim.map_or(owed.entry.at, |claim| claim.until)).min()
     }

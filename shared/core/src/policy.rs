@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Rule;
-use crate::{Config, OnDelete, SecretId, Tags, Text};
+use crate::{Config, OnChange, OnDelete, Requirement, SecretId, Tags, Text};
 
 const TAG: &str = "undrift";
 
@@ -15,10 +15,34 @@ const TAG: &str = "undrift";
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub config: Arc<Config>,
-    /// The deployment's roles reach only the names that start with this.
-    pub prefix: String,
+    pub reach: Reach,
     /// A hold on writes to every secret.
     pub pause: Option<Pause>,
+    pub mass_guard_tripped: bool,
+}
+
+/// What the deployment's roles are able to do, which no configuration can widen.
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    /// They reach only the names that start with one of these. With none, they reach all.
+    pub prefixes: Vec<String>,
+    /// The key that they seal with. It outranks `escrow.kms_key`.
+    pub key: Option<Text>,
+    pub cannot_read_values: bool,
+}
+
+impl Reach {
+    pub fn covers(&self, id: &SecretId) -> bool {
+        self.prefixes.is_empty() || self.prefixes.iter().any(|it| id.as_str().starts_with(it))
+    }
+}
+
+/// Why a write that is owed is not made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    Pause(Pause),
+    MassGuard,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +57,12 @@ pub struct Pause {
 pub struct Selection {
     pub by: Selector,
     pub on_delete: OnDelete,
+    pub on_value_change: OnChange,
+    pub on_config_change: OnChange,
+    /// Whether its value may be read.
+    pub escrow: bool,
+    pub retired_by: Vec<String>,
+    pub required: Option<Requirement>,
     /// The tags that selection depends on, to be remembered in case they vanish.
     pub tags: Tags,
 }
@@ -41,7 +71,34 @@ pub struct Selection {
 pub enum Selector {
     /// The position of a `[[protect]]` rule, from 1.
     Rule(usize),
+    Requirement,
     Tag,
+}
+
+impl Selection {
+    pub fn only_watches(&self) -> bool {
+        self.on_delete == OnDelete::Report
+    }
+
+    fn by(by: Selector, rule: &Rule) -> Self {
+        Self {
+            by,
+            on_delete: rule.on_delete,
+            on_value_change: rule.on_value_change,
+            on_config_change: rule.on_config_change,
+            escrow: rule.escrow,
+            retired_by: rule.retired_by.clone(),
+            required: None,
+            tags: Tags::new(),
+        }
+    }
+}
+
+/// What `undrift=protect` gives.
+impl Default for Selection {
+    fn default() -> Self {
+        Self::by(Selector::Tag, &Rule::default())
+    }
 }
 
 /// Why a secret is not protected.
@@ -66,21 +123,43 @@ impl Rule {
 }
 
 impl Policy {
-    /// Selects a secret on its own name and tags: the first matching rule, else the tag.
+    /// Selects a secret on its own name and tags: the first matching rule, else a
+    /// requirement, else the tag.
     pub fn select(&self, id: &SecretId, tags: &Tags) -> Result<Selection, Unselected> {
         let rules = &self.config.protect;
-        let (by, on_delete) = match rules.iter().position(|rule| rule.matches(id, tags)) {
-            Some(index) => (Selector::Rule(index + 1), rules[index].on_delete),
-            None => (Selector::Tag, read_tag(tags)?),
+        let required = self.requirement(id).cloned();
+        let selection = match rules.iter().position(|rule| rule.matches(id, tags)) {
+            Some(index) => Selection::by(Selector::Rule(index + 1), &rules[index]),
+            None if required.is_some() => Selection::by(Selector::Requirement, &Rule::default()),
+            None => read_tag(tags)?,
         };
-        if !id.as_str().starts_with(&self.prefix) {
+        if !self.reach.covers(id) {
             return Err(Unselected::OutsidePrefix);
         }
         let matters =
             |key: &str| key == TAG || rules.iter().any(|rule| rule.tags.contains_key(key));
         let mut tags = tags.clone();
         tags.retain(|key, _| matters(key));
-        Ok(Selection { by, on_delete, tags })
+        Ok(Selection { required, tags, ..selection })
+    }
+
+    pub(crate) fn requirement(&self, id: &SecretId) -> Option<&Requirement> {
+        let required = self.config.require.iter().find(|entry| entry.name == *id);
+        required.filter(|_| self.reach.covers(id))
+    }
+
+    /// The required secrets that are within reach.
+    pub fn required(&self) -> impl Iterator<Item = &SecretId> {
+        self.config.require.iter().map(|entry| &entry.name).filter(|id| self.reach.covers(id))
+    }
+
+    /// Without one there are no snapshots, and only a scheduled deletion can be undone.
+    pub fn sealing_key(&self) -> Option<Text> {
+        self.reach.key.clone().or_else(|| self.config.escrow.kms_key.clone())
+    }
+
+    pub fn escrows_value(&self, selection: &Selection) -> bool {
+        selection.escrow && !self.reach.cannot_read_values && self.sealing_key().is_some()
     }
 
     /// Selects a secret that is protected already, and was last selected with `remembered`.
@@ -107,11 +186,13 @@ impl Policy {
     }
 }
 
-fn read_tag(tags: &Tags) -> Result<OnDelete, Unselected> {
+fn read_tag(tags: &Tags) -> Result<Selection, Unselected> {
     let value = tags.get(TAG).ok_or(Unselected::NoMatch)?;
     match value.trim().to_ascii_lowercase().as_str() {
-        "protect" => Ok(OnDelete::Repair),
-        "watch" => Ok(OnDelete::Report),
+        "protect" => Ok(Selection::default()),
+        "watch" => {
+            Ok(Selection { on_delete: OnDelete::Report, escrow: false, ..Selection::default() })
+        }
         "off" => Err(Unselected::Off),
         _ => Err(Unselected::UnknownTag(value.as_str().into())),
     }
@@ -121,6 +202,7 @@ impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rule(position) => write!(f, "rule {position}"),
+            Self::Requirement => f.write_str("require"),
             Self::Tag => f.write_str("tag"),
         }
     }
@@ -142,5 +224,14 @@ impl fmt::Display for Unselected {
 impl fmt::Display for Pause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "until {:.0}, by {}: {}", self.until, self.by, self.reason)
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pause(pause) => pause.fmt(f),
+            Self::MassGuard => f.write_str("by the mass guard, until `undrift resume`"),
+        }
     }
 }

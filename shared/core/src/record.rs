@@ -1,13 +1,15 @@
 //! What the ledger holds about one secret.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::settings::phrase;
 use crate::{
-    Actor, Entry, Identity, Nonce, Owed, Owner, Pause, Policy, Secret, SecretId, Tags, Text,
-    VersionId,
+    Actor, Aspect, Baseline, Entry, Escrowed, Identity, Incident, Next, Nonce, Owed, Owner, Pause,
+    Policy, SecretId, Sight, Tags, Text, VersionId,
 };
 
 /// The unit of compare-and-swap. A change of state, its history and the messages that it calls for
@@ -18,6 +20,29 @@ pub struct Record {
     pub condition: Condition,
     /// Absent until the secret has been seen live.
     pub baseline: Option<Baseline>,
+    /// Absent until any secret has been seen under the name.
+    pub sight: Option<Sight>,
+    /// The secret whose live state is to become the baseline, whatever the policy says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Identity>,
+    /// The drift that people have been told of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Drift>,
+    /// Since when the snapshot that is next to be erased has been out of use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<Timestamp>,
+    /// When protection last ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retired_at: Option<Timestamp>,
+    /// When a person asked for its snapshots to be erased, until they have been.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forgotten: Option<Timestamp>,
+    /// When it last could not be read while retired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unread: Option<Timestamp>,
+    /// Whether its deletion would only be reported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub watched: bool,
     /// The tags that it was last selected with.
     pub tags: Tags,
     /// When the last check that got an answer began.
@@ -25,7 +50,7 @@ pub struct Record {
     /// Set by a sweep whose listing disagreed with this record, until a check settles the matter.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubted: Option<Timestamp>,
-    /// Held while a write to the store may be in flight, whatever the condition has become since.
+    /// Held while work may be in flight, whatever the condition has become since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,6 +58,9 @@ pub struct Record {
     /// The author of the deletion reported since the secret was last seen live.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_by: Option<Box<Actor>>,
+    /// The author of the last other change reported since it was healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_by: Option<Box<Actor>>,
     /// When the latest repairs succeeded, for the fight guard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Timestamp>,
@@ -55,16 +83,6 @@ pub enum Condition {
     Retired(Retirement),
 }
 
-/// The secret as it was last seen live and accepted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Baseline {
-    pub identity: Identity,
-    pub version: Option<VersionId>,
-    pub changed: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner: Option<Owner>,
-}
-
 /// A difference that is left as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,72 +96,12 @@ pub enum Drift {
     Replaced,
     NoValue,
     NotOurs(Owner),
-}
-
-/// One round of trying to read or repair a secret.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Incident {
-    pub opened: Timestamp,
-    pub mandate: Mandate,
-    /// When the secret was first seen not to be live. Absent while it is only unreadable.
-    pub down_since: Option<Timestamp>,
-    /// Since when every answer has been that it is gone.
-    pub gone_since: Option<Timestamp>,
-    /// Attempts spent, the denied ones included.
-    pub attempts: u32,
-    pub denials: u32,
-    /// The sum of the polls' delays.
-    pub waited: SignedDuration,
-    /// Since when the store has refused the write as not fitting the secret's state.
-    pub conflict_since: Option<Timestamp>,
-    pub last_fault: Option<Text>,
-    /// A write that has happened, or may have.
-    pub intent: Option<Intent>,
-    /// Absent when the incident is due at once.
-    pub next: Option<Next>,
-}
-
-/// On whose word an incident acts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mandate {
-    Policy,
-    /// A person ran `restore`, which outranks report-only settings.
-    Operator {
-        /// The retirement to go back to afterwards.
-        retired: Option<Retirement>,
+    /// Required, and not there.
+    Missing,
+    Differs {
+        value: Option<VersionId>,
+        aspects: BTreeSet<Aspect>,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Intent {
-    Recover {
-        identity: Identity,
-        /// Which deletion it undoes.
-        stamp: Option<Timestamp>,
-        /// When the store accepted the call.
-        accepted: Option<Timestamp>,
-    },
-}
-
-/// When an incident goes on, and which job will come back for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Next {
-    pub at: Timestamp,
-    pub job: Nonce,
-    pub why: Delay,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Delay {
-    /// After a failure. No job may call the store sooner.
-    Backoff,
-    /// For `recreate_after`. Checks go on.
-    Grace,
-    /// Until a pause ends. Checks go on.
-    Pause,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +141,8 @@ pub enum Retirement {
         reason: Option<Text>,
     },
     TaggedOff,
+    /// A principal in the rule's `retired_by` deleted it.
+    DeletedBy(Text),
     /// The configuration or the deployment's prefix changed.
     Deselected,
     /// It was deleted before first sight, and that deletion has run its course.
@@ -203,6 +163,15 @@ impl Record {
             secret,
             condition: Condition::Untracked,
             baseline: None,
+            sight: None,
+            accepted: None,
+            reported: None,
+            superseded: None,
+            retired_at: None,
+            forgotten: None,
+            unread: None,
+            watched: false,
+            changed_by: None,
             tags: Tags::new(),
             checked: None,
             doubted: None,
@@ -228,6 +197,10 @@ impl Record {
         }
     }
 
+    pub fn escrowed(&self) -> Option<&Escrowed> {
+        self.baseline.as_ref()?.escrow.as_ref()
+    }
+
     /// When an open incident goes on.
     pub fn next(&self) -> Option<Next> {
         match &self.condition {
@@ -247,45 +220,6 @@ impl Record {
     }
 }
 
-impl Incident {
-    pub(crate) fn open(now: Timestamp, mandate: Mandate) -> Self {
-        Self {
-            opened: now,
-            mandate,
-            down_since: None,
-            gone_since: None,
-            attempts: 0,
-            denials: 0,
-            waited: SignedDuration::ZERO,
-            conflict_since: None,
-            last_fault: None,
-            intent: None,
-            next: None,
-        }
-    }
-
-    /// A fresh round: what is known about the secret stays, and what was spent is forgotten.
-    pub(crate) fn reopen(&self, now: Timestamp, mandate: Mandate) -> Self {
-        Self {
-            down_since: self.down_since,
-            gone_since: self.gone_since,
-            intent: self.intent.clone(),
-            ..Self::open(now, mandate)
-        }
-    }
-}
-
-impl From<&Secret> for Baseline {
-    fn from(secret: &Secret) -> Self {
-        Self {
-            identity: secret.identity.clone(),
-            version: secret.version.clone(),
-            changed: secret.changed,
-            owner: secret.owner.clone(),
-        }
-    }
-}
-
 impl fmt::Display for Drift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -294,9 +228,13 @@ impl fmt::Display for Drift {
             Self::DeletedBeforeFirstSight => {
                 f.write_str("it was already deleted when first seen, which may have been meant")
             }
-            Self::Replaced => f.write_str(
-                "another secret took its name, and that one is deleted, empty or not selected",
-            ),
+            Self::Replaced => {
+                f.write_str("another secret took its name, and is not taken as the baseline")
+            }
+            Self::Missing => f.write_str("it is required, and does not exist"),
+            Self::Differs { value, aspects } => {
+                write!(f, "it differs from its baseline in: {}", phrase(value.is_some(), aspects))
+            }
             Self::NoValue => f.write_str("it has no current value"),
             Self::NotOurs(Owner::Service(service)) => {
                 write!(f, "it is owned by the service {service}")
@@ -327,6 +265,9 @@ impl fmt::Display for Retirement {
             Self::Command { by, reason: None } => write!(f, "{by} retired it"),
             Self::Command { by, reason: Some(reason) } => write!(f, "{by} retired it: {reason}"),
             Self::TaggedOff => f.write_str("it is tagged undrift=off"),
+            Self::DeletedBy(principal) => {
+                write!(f, "{principal} deleted it, which `retired_by` allows")
+            }
             Self::Deselected => f.write_str("the configuration no longer selects it"),
             Self::NeverSeenLive => {
                 f.write_str("it was deleted before first sight, and is now gone")

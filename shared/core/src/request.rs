@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use crate::{
-    Baseline, Condition, Event, Incident, Mandate, Observation, Pause, Record, Retirement,
-    Selection, Text,
+    Baseline, Concern, Condition, Differences, Drift, Event, Identity, Incident, Mandate,
+    Observation, Pause, Record, Retirement, Selection, Sight, Text, VersionId, Wish,
 };
 
 /// Why a request does not apply to the secret as it is.
@@ -14,6 +14,16 @@ pub enum Refusal {
     NotRetired,
     #[error("its retirement ends when a rule or its tag selects it again ({0})")]
     NotRetiredByCommand(Retirement),
+    #[error("it is retired")]
+    Retired,
+    #[error("it is not live, so there is nothing to accept")]
+    NotLive,
+    #[error("it is gone for good, and undrift holds no copy of its value")]
+    Purged,
+    #[error(
+        "escrow holds no version `{0}`: `undrift status` with its name lists those that it does"
+    )]
+    NoSuchVersion(Text),
 }
 
 impl Record {
@@ -25,28 +35,80 @@ impl Record {
         }
         if let Observation::Live(secret) = seen {
             self.baseline = Some(Baseline::from(secret));
+            self.accepted = Some(secret.identity.clone());
         }
+        self.sight = seen.secret().map(|secret| Sight::of(secret, Differences::new()));
+        self.watched = selection.only_watches();
         self.tags = selection.tags;
         self.enter(Condition::Unchecked);
         self.note(now, Event::Enrolled);
     }
 
     /// Opens a fresh round that no backoff, guard or report-only setting holds back.
-    pub fn ask_restore(&mut self, by: Text, now: Timestamp) {
-        let mandate = match (&self.condition, self.incident()) {
-            (Condition::Retired(retirement), _) => {
-                Mandate::Operator { retired: Some(retirement.clone()) }
-            }
-            (_, Some(incident)) if incident.mandate != Mandate::Policy => incident.mandate.clone(),
-            _ => Mandate::Operator { retired: None },
+    pub fn ask_restore(&mut self, by: Text, version: Option<VersionId>, now: Timestamp) {
+        let earlier = self.incident().and_then(Incident::wish).cloned().unwrap_or_default();
+        // Only a namesake that has been reported is overwritten, never one that just appeared.
+        let reported = self.sight.as_ref().filter(|_| self.reported == Some(Drift::Replaced));
+        let wish = Wish {
+            version: version.clone(),
+            overwrite: reported
+                .filter(|_| self.escrowed().is_some())
+                .map(|it| it.identity.clone())
+                .or(earlier.overwrite),
+            retired: match &self.condition {
+                Condition::Retired(retirement) => Some(retirement.clone()),
+                _ => earlier.retired,
+            },
         };
+        self.start_afresh(Mandate::Operator(wish), now);
+        self.note(now, Event::RestoreAsked { by, version });
+    }
+
+    /// Has the next check take the live secret with this identity as the baseline.
+    pub fn accept(&mut self, identity: Identity, by: Text, now: Timestamp) -> Result<(), Refusal> {
+        let interrupted =
+            self.incident().and_then(Incident::wish).is_some_and(|it| it.retired.is_some());
+        if interrupted || matches!(self.condition, Condition::Retired(_)) {
+            return Err(Refusal::Retired);
+        }
+        // The snapshot may be what the incident is stuck on, so the next is made without it.
+        if self
+            .incident()
+            .is_some_and(|it| it.concern != Concern::Presence && it.last_fault.is_some())
+            && let Some(baseline) = &mut self.baseline
+            && baseline.escrow.take().is_some()
+        {
+            self.superseded.get_or_insert(now);
+        }
+        self.accepted = Some(identity);
+        self.sight = None;
+        self.repairs.clear();
+        self.enter(Condition::Unchecked);
+        self.note(now, Event::Accepted { by });
+        Ok(())
+    }
+
+    fn start_afresh(&mut self, mandate: Mandate, now: Timestamp) {
         let round = match self.incident() {
             Some(incident) => incident.reopen(now, mandate),
             None => Incident::open(now, mandate),
         };
         self.enter(Condition::Repairing(Box::new(round)));
         self.repairs.clear();
-        self.note(now, Event::RestoreAsked { by });
+        // So that a store whose clock has gone back is believed again.
+        if let Some(sight) = &mut self.sight {
+            sight.changed = None;
+        }
+    }
+
+    /// Disowns the snapshot of a retired secret, and has the next job erase all of its escrow.
+    pub fn forget(&mut self, by: Text, now: Timestamp) {
+        if let Some(baseline) = &mut self.baseline {
+            baseline.escrow = None;
+        }
+        if self.forgotten.replace(now).is_none() {
+            self.note(now, Event::Forgotten { by });
+        }
     }
 
     pub fn retire(&mut self, by: Text, reason: Option<Text>, now: Timestamp) {
@@ -80,7 +142,7 @@ impl Record {
 
     /// Frees the leases of a worker that is known to be dead.
     pub fn break_leases(&mut self) {
-        self.lease = None;
+        self.reclaim_lease();
         for owed in &mut self.outbox {
             owed.claim = None;
         }

@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Delay, Identity, Incident, ParkReason, Pause, Policy, Record, SecretId, Text,
-    VersionId, duration, notice,
+    Condition, Delay, Deposit, Difference, Hold, Identity, Incident, ParkReason, Pause, Policy,
+    Record, SecretId, Terraform, Text, VersionId, duration, notice,
 };
 
 /// In the order in which they need attention.
@@ -41,11 +41,35 @@ pub struct Status {
     pub last_seen: Option<Timestamp>,
     pub identity: Option<Identity>,
     pub version: Option<VersionId>,
+    /// Whether its deletion would only be reported.
+    pub watched: bool,
+    pub escrow: EscrowState,
+    pub escrowed_at: Option<Timestamp>,
+    /// What differs from the baseline, in words and without values.
+    pub differs: Vec<String>,
     pub attempts: u32,
     pub next_attempt: Option<Timestamp>,
     pub pause: Option<Pause>,
     /// The command that a parked secret waits for.
     pub next_command: Option<String>,
+    /// This and `snapshots` are given only when one secret is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terraform: Option<Terraform>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<Vec<Deposit>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EscrowState {
+    Current,
+    /// Values are not read, so a purge cannot be undone.
+    SettingsOnly,
+    /// There is no key, so only a scheduled deletion can be undone.
+    Off,
+    /// The snapshot is older than the version last seen or than the policy, or is failing.
+    Behind,
+    None,
 }
 
 impl State {
@@ -78,6 +102,12 @@ impl Status {
             last_seen: None,
             identity: None,
             version: None,
+            watched: false,
+            escrow: EscrowState::None,
+            escrowed_at: None,
+            differs: Vec::new(),
+            terraform: None,
+            snapshots: None,
             attempts: 0,
             next_attempt: None,
             pause: None,
@@ -91,6 +121,7 @@ impl Record {
         let vouched = coverage.swept.filter(|_| self.is_settled() && self.doubted.is_none());
         let last_seen = self.checked.max(vouched);
         let outdated = last_seen.is_none_or(|at| now.duration_since(at) > coverage.shelf_life());
+        let escrow = self.escrow_state(policy);
         let (state, cause) = match &self.condition {
             Condition::Parked(parked) => (State::Parked, Some(parked.cause.to_string())),
             Condition::Retired(retirement) => (State::Retired, Some(retirement.to_string())),
@@ -109,6 +140,10 @@ impl Record {
                 (State::Unknown, Some(format!("no sweep or check has seen it for over {limit}")))
             }
             Condition::Drifted(drift) => (State::Drifted, Some(drift.to_string())),
+            Condition::Healthy if matches!(escrow, EscrowState::Behind | EscrowState::None) => (
+                State::Unknown,
+                Some("it has yet to be escrowed as the configuration asks".to_owned()),
+            ),
             Condition::Healthy => (State::Healthy, None),
         };
         let park_reason = match &self.condition {
@@ -125,19 +160,92 @@ impl Record {
             last_seen,
             identity: self.baseline.as_ref().map(|baseline| baseline.identity.clone()),
             version: self.baseline.as_ref().and_then(|baseline| baseline.version.clone()),
-            attempts: self.incident().map_or(0, |incident| incident.attempts),
-            next_attempt: self.next().map(|next| next.at),
+            watched: self.watched,
+            escrow,
+            escrowed_at: self.escrowed().map(|copy| copy.sealed),
+            differs: self.differs(),
+            terraform: None,
+            snapshots: None,
+            attempts: self.incident().map_or(0, |it| it.attempts + u32::from(self.lease.is_some())),
+            next_attempt: self
+                .next()
+                .filter(|next| next.why != Delay::MassGuard)
+                .map(|next| next.at),
             pause: self.held_by(policy, now).cloned(),
             next_command: park_reason.map(command),
         }
+    }
+
+    fn escrow_state(&self, policy: &Policy) -> EscrowState {
+        let (Some(baseline), Some(copy)) = (&self.baseline, self.escrowed()) else {
+            return if policy.sealing_key().is_some() {
+                EscrowState::None
+            } else {
+                EscrowState::Off
+            };
+        };
+        let wanted =
+            policy.select(&self.secret, &self.tags).is_ok_and(|it| policy.escrows_value(&it));
+        let failing = self.incident().is_some_and(|it| it.concern == crate::Concern::Escrow);
+        let outdated = self.sight.as_ref().is_some_and(|it| {
+            (&it.identity, &it.version) != (&baseline.identity, &baseline.version)
+        });
+        match policy.sealing_key() {
+            None => EscrowState::Off,
+            Some(key) if key != copy.key || failing || outdated => EscrowState::Behind,
+            Some(_) if copy.has_value => EscrowState::Current,
+            Some(_) if wanted && baseline.version.is_some() => EscrowState::Behind,
+            Some(_) => EscrowState::SettingsOnly,
+        }
+    }
+
+    /// How the secret differed from its baseline when last seen.
+    pub fn differs(&self) -> Vec<String> {
+        let (Some(baseline), Some(sight)) = (&self.baseline, &self.sight) else {
+            return Vec::new();
+        };
+        if sight.identity != baseline.identity {
+            return vec![format!("identity is now {}", sight.identity.0)];
+        }
+        let value = (sight.version != baseline.version).then(|| match &sight.version {
+            Some(version) => format!("value is now version {}", version.0),
+            None => "value removed".to_owned(),
+        });
+        let settings = sight.differences.iter().map(|(aspect, difference)| match difference {
+            Difference::Set(_) if baseline.settings.contains_key(aspect) => {
+                format!("{aspect} changed")
+            }
+            Difference::Set(_) => format!("{aspect} added"),
+            Difference::Stripped => format!("{aspect} lost with the deletion"),
+            Difference::Unsettled { .. } | Difference::Removed => format!("{aspect} removed"),
+        });
+        value.into_iter().chain(settings).collect()
+    }
+
+    /// As [`Record::differs`], once an observation has been taken in.
+    pub fn would_differ(
+        &self,
+        policy: &Policy,
+        seen: &crate::Observation,
+        now: Timestamp,
+    ) -> Vec<String> {
+        let mut learnt = self.clone();
+        learnt.note_sight(policy, seen, now);
+        learnt.differs()
     }
 }
 
 fn progress(incident: &Incident, pause: Option<&Pause>) -> (State, String) {
     let repairing = |cause: &str| (State::Repairing, cause.to_owned());
+    let paused = |hold: &Hold| (State::Paused, format!("a repair is owed, and is held {hold}"));
     match (incident.next.map(|next| next.why), pause, &incident.last_fault) {
-        (Some(_), Some(pause), _) if incident.down_since.is_some() => {
-            (State::Paused, format!("a repair is owed, and writes are held {pause}"))
+        (Some(Delay::Pause), Some(pause), _) => paused(&Hold::Pause(pause.clone())),
+        (Some(Delay::MassGuard), ..) => paused(&Hold::MassGuard),
+        (Some(Delay::Author), ..) => {
+            repairing("it is deleted; waiting for the event that says by whom")
+        }
+        (Some(Delay::Settle), ..) => {
+            repairing("a setting was removed; waiting to see if that stands")
         }
         (Some(Delay::Grace), ..) => repairing("it is gone; waiting in case a deploy replaces it"),
         (Some(Delay::Backoff), _, Some(fault)) => repairing(fault.as_str()),
@@ -155,6 +263,18 @@ impl fmt::Display for State {
             Self::Unknown => "unknown",
             Self::Healthy => "healthy",
             Self::Retired => "retired",
+        })
+    }
+}
+
+impl fmt::Display for EscrowState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Current => "current",
+            Self::SettingsOnly => "settings only",
+            Self::Off => "off",
+            Self::Behind => "behind",
+            Self::None => "none",
         })
     }
 }

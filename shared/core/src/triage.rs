@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Condition, Delay, Observation, Policy, Record, Retry, Step, plan};
+use crate::{
+    Condition, Config, Delay, Hold, Incident, Observation, Policy, Record, Retry, Sight, Step,
+    Work, plan,
+};
 
 const DAY: i64 = 24 * 60 * 60;
 
@@ -11,7 +14,7 @@ const DAY: i64 = 24 * 60 * 60;
 pub enum Need {
     /// The listing disagrees with the record.
     Differs,
-    /// It has never been read directly.
+    /// It has never been read directly, or has yet to be escrowed as the policy now asks.
     Enrolment,
     /// Its daily check, which covers what a listing cannot show, has come round.
     Rolling,
@@ -19,56 +22,98 @@ pub enum Need {
 
 impl Record {
     /// When the record calls for a job whatever the listing shows: a retry, a lapsed lease, a
-    /// look at a parked secret, a doubt, or something to send.
-    pub fn due(&self, retry: &Retry) -> Option<Timestamp> {
+    /// look at a parked secret, a doubt, something to send, or a snapshot to erase.
+    pub fn due(&self, config: &Config) -> Option<Timestamp> {
         let own = match &self.condition {
             Condition::Repairing(incident) => Some(match (self.lease, incident.next) {
                 (Some(lease), _) => lease.until,
                 (None, Some(next)) => next.at,
                 (None, None) => incident.opened,
             }),
-            Condition::Parked(parked) => Some(parked.looked + retry.max_delay),
-            _ => self.doubted,
+            Condition::Parked(parked) => Some(parked.looked + config.retry.max_delay),
+            _ => None,
         };
-        own.into_iter().chain(self.outbox_due()).min()
+        [own, self.doubted, self.outbox_due(), self.erase_due(config.escrow.keep)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
-    /// Whether a job should have come for the record more than `slack` ago.
-    pub fn is_overdue(&self, retry: &Retry, slack: SignedDuration, now: Timestamp) -> bool {
-        self.due(retry).is_some_and(|due| now.duration_since(due) > slack)
+    /// Whether a job should have come for the record, or a message gone out, more than `slack` ago.
+    pub fn is_overdue(&self, config: &Config, slack: SignedDuration, now: Timestamp) -> bool {
+        let owed = self.outbox.iter().map(|owed| owed.entry.at);
+        owed.chain(self.due(config)).any(|due| now.duration_since(due) > slack)
     }
 
     /// Runs the planner on what a listing shows. A listing can be stale or lack a name, so this
     /// only ever leads to a job, which reads the secret itself.
     pub fn need(&self, policy: &Policy, listed: &Observation, now: Timestamp) -> Option<Need> {
+        let live = matches!(listed, Observation::Live(_));
+        let backing_off = self.next().is_some_and(|next| next.why == Delay::Backoff);
+        if backing_off || matches!(self.condition, Condition::Parked(_)) {
+            // These wait for their time, which `due` gives.
+            let yields = self.incident().is_some_and(Incident::yields_to_deletion);
+            return (yields && !live).then_some(Need::Differs);
+        }
+        if self.rests_unread(&policy.config.retry, now) {
+            return None;
+        }
         let plan = plan(policy, self, listed, now);
-        let same_baseline = plan.follow.is_none() || plan.follow == self.baseline;
-        let same_tags = plan.selection.is_none_or(|selection| selection.tags == self.tags);
-        let agrees = match (&self.condition, &plan.step, self.next()) {
-            (Condition::Unchecked, Step::Healthy | Step::Report(_), _) => {
+        let mut learnt = self.clone();
+        learnt.note_sight(policy, listed, now);
+        let unchanged = learnt.sight == self.sight
+            && plan
+                .selection
+                .is_none_or(|it| (&it.tags, it.only_watches()) == (&self.tags, self.watched));
+        let waits = self.next().map(|next| (next.why, next.at));
+        let agrees = match (&self.condition, plan.step) {
+            (Condition::Unchecked, Step::Healthy | Step::Report(_) | Step::Work(Work::Seal(_))) => {
                 return Some(Need::Enrolment);
             }
-            // These two wait for their time, which `due` gives.
-            (Condition::Parked(_), ..) => return None,
-            (_, _, Some(next)) if next.why == Delay::Backoff => return None,
-            (_, Step::Hold(pause), Some(next)) => {
-                (next.why, next.at) == (Delay::Pause, pause.until)
+            (_, Step::Work(Work::Seal(_))) if unchanged && self.is_settled() => {
+                return Some(Need::Enrolment);
             }
-            (_, Step::Wait { .. }, Some(next)) => next.why == Delay::Grace,
-            (Condition::Drifted(known), Step::Report(seen), _) => known == seen,
-            (Condition::Healthy, Step::Healthy, _) | (_, Step::Stay, _) => true,
+            (_, Step::Hold(Hold::Pause(pause))) => waits == Some((Delay::Pause, pause.until)),
+            (_, Step::Hold(Hold::MassGuard)) => {
+                waits.is_some_and(|(why, _)| why == Delay::MassGuard)
+            }
+            (_, Step::Wait { why, until }) => waits == Some((why, until)),
+            (Condition::Drifted(known), Step::Report(seen)) => *known == seen,
+            (Condition::Healthy, Step::Healthy) | (_, Step::Stay) => true,
             _ => false,
         };
-        if !(agrees && same_baseline && same_tags) {
+        if !(agrees && unchanged) {
             return Some(Need::Differs);
         }
         (self.is_settled() && self.missed_daily_slot(now)).then_some(Need::Rolling)
     }
 
-    /// Marks a record that would otherwise go on showing a state that the listing contradicts.
-    pub fn doubt(&mut self, now: Timestamp) {
-        if self.is_settled() {
-            self.doubted.get_or_insert(now);
+    /// A retired secret that cannot be read has no incident to count in, so it is asked for as
+    /// seldom as a parked one.
+    pub(crate) fn rests_unread(&self, retry: &Retry, now: Timestamp) -> bool {
+        let resting = self.unread.is_some_and(|at| now < at + retry.max_delay);
+        resting && matches!(self.condition, Condition::Retired(_))
+    }
+
+    /// Whether the record would hide what a listing has shown unless it were marked: it states a
+    /// finding, or its incident would keep a job from seeing a deletion.
+    pub fn can_doubt(&self) -> bool {
+        self.doubted.is_none()
+            && (self.is_settled() || self.incident().is_some_and(Incident::yields_to_deletion))
+    }
+
+    /// Marks a record that the listing contradicts. A newer version in the listing is remembered,
+    /// so that a purge before the job's read does not bring back an older one.
+    pub fn doubt(&mut self, listed: &Observation, now: Timestamp) {
+        if !self.can_doubt() {
+            return;
+        }
+        self.doubted = Some(now);
+        if let (Some(found), Some(Sight { identity, version, changed, .. })) =
+            (listed.secret(), &mut self.sight)
+            && (*identity == found.identity && *changed < found.changed)
+        {
+            version.clone_from(&found.version);
         }
     }
 

@@ -23,34 +23,52 @@ struct Flood {
 
 enum Fate {
     Sent,
+    Failed,
     LeftToDigest,
 }
 
 impl Worker<'_> {
     /// Sends what this worker has claimed. Returns when to try again if something did not go.
-    pub(crate) async fn dispatch(&self, held: Held<Record>) -> Result<Option<Timestamp>, Error> {
+    pub(crate) async fn dispatch(
+        &self,
+        held: Held<Record>,
+    ) -> Result<(Held<Record>, Option<Timestamp>), Error> {
         let secret = &self.job.secret;
-        let (mut fates, mut again) = (Vec::new(), None);
+        let mut fates = Vec::new();
         for owed in held.value.claimed_by(self.id) {
-            match self.send(&held.value, owed).await {
-                Ok(fate) => fates.push((owed.channel, owed.entry.number, fate)),
-                Err(fault) => {
-                    warn!(job = %self.job.id, %secret, channel = ?owed.channel, "still owed: {fault}");
-                    again = owed.claim.map(|claim| claim.until);
-                }
-            }
+            self.count(owed);
+            let fate = self.send(&held.value, owed).await.unwrap_or_else(|fault| {
+                warn!(job = %self.job.id, %secret, channel = ?owed.channel, "still owed: {fault}");
+                Fate::Failed
+            });
+            fates.push((owed.channel, owed.entry.number, fate));
         }
+        let now = self.engine.now();
         let settle = |record: &mut Record| {
             for (channel, number, fate) in &fates {
                 match fate {
                     Fate::Sent => record.strike_off(*channel, *number),
                     Fate::LeftToDigest => record.leave_to_digest(*number),
+                    Fate::Failed => record.back_off_sending(*channel, *number, self.id, now),
                 }
             }
             Ok(())
         };
-        self.engine.update(secret, Some(held), settle).await?;
-        Ok(again)
+        let held = self.engine.update(secret, Some(held), settle).await?;
+        let failed = fates.iter().any(|(.., fate)| matches!(fate, Fate::Failed));
+        let again = held.value.outbox_due().filter(|_| failed);
+        Ok((held, again))
+    }
+
+    /// The metric does not wait for the notice, which may be what is broken.
+    fn count(&self, owed: &Owed) {
+        let metric = match &owed.entry.event {
+            _ if owed.channel != Channel::Notice || owed.failures > 0 => return,
+            Event::Parked { .. } => Metric::Parked,
+            event if event.repair().is_some() => Metric::Repaired,
+            _ => return,
+        };
+        self.engine.ports.metrics.count(metric, 1, Some(self.job));
     }
 
     async fn send(&self, record: &Record, owed: &Owed) -> Result<Fate, Fault> {
@@ -64,18 +82,12 @@ impl Worker<'_> {
             }
             return Ok(Fate::Sent);
         }
-        let fate = if self.engine.in_flood().await {
-            Fate::LeftToDigest
-        } else {
-            ports.notifier.notify(&Notice::of(&record.secret, &owed.entry)).await?;
-            Fate::Sent
-        };
-        match owed.entry.event {
-            Event::Restored { .. } => ports.metrics.count(Metric::Restored, 1, Some(self.job)),
-            Event::Parked { .. } => ports.metrics.count(Metric::Parked, 1, Some(self.job)),
-            _ => {}
+        if self.engine.in_flood().await {
+            return Ok(Fate::LeftToDigest);
         }
-        Ok(fate)
+        let terraform = self.engine.terraform(record, &owed.entry);
+        let notice = Notice { terraform, ..Notice::of(&record.secret, &owed.entry) };
+        ports.notifier.notify(&notice).await.map(|()| Fate::Sent)
     }
 }
 

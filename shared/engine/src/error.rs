@@ -22,9 +22,6 @@ pub enum Error {
     /// A command named a secret that the policy does not select.
     #[error("{0} is not protected: {1}")]
     Unprotected(SecretId, Unselected),
-    /// `restore` named a secret that is past recovery.
-    #[error("{0} is gone for good, and undrift holds no copy of its value")]
-    Purged(SecretId),
     /// A command does not apply to the state that the secret is in.
     #[error("{0} is unchanged: {1}")]
     Refused(SecretId, Refusal),

@@ -1,12 +1,15 @@
 //! Reading the ledger for people: status, history, and what is still being worked on.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use undrift_core::{Condition, Coverage, Delay, Entry, Pause, Record, SecretId, Status};
+use undrift_core::{Condition, Coverage, Entry, Pause, Record, SecretId, Status, Terraform};
 
 use crate::ports::Key;
 use crate::sweep::SweepDocument;
 use crate::{Engine, Error};
+
+/// How long after a repair `status` goes on offering the Terraform imports for it.
+const IMPORTS_SHOWN: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 #[derive(Debug, Serialize)]
 pub struct Overview {
@@ -16,6 +19,10 @@ pub struct Overview {
     pub last_sweep: Option<Timestamp>,
     /// The pause of all writes.
     pub pause: Option<Pause>,
+    /// Whether re-creations and reverts are held until a `resume`.
+    pub mass_guard: bool,
+    /// Whether a sweep has finished within three periods. If not, this list may lack secrets.
+    pub sweeping: bool,
 }
 
 /// Work that has been asked for and is not finished, parked or paused.
@@ -40,17 +47,54 @@ impl Engine {
         let mut secrets = Vec::new();
         self.visit(only, |secret, record| {
             secrets.push(match record {
-                Ok(record) => record.status(&policy, coverage, self.now()),
+                Ok(record) => Status {
+                    terraform: only.and_then(|_| self.latest_terraform(&record)),
+                    ..record.status(&policy, coverage, self.now())
+                },
                 Err(error) => Status::unknown(secret, error.to_string()),
             });
         })
         .await?;
+        if let (Some(secret), [status]) = (only, secrets.as_mut_slice()) {
+            let mut deposits = self.ports.escrow.list(secret).await?;
+            deposits.sort_by_key(|deposit| std::cmp::Reverse(deposit.stored));
+            status.snapshots = Some(deposits);
+        }
         secrets.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
-        Ok(Overview { secrets, last_sweep: coverage.swept, pause: policy.pause })
+        Ok(Overview {
+            secrets,
+            last_sweep: coverage.swept,
+            sweeping: coverage
+                .swept
+                .is_some_and(|at| self.now().duration_since(at) <= coverage.shelf_life()),
+            pause: policy.pause,
+            mass_guard: policy.mass_guard_tripped,
+        })
+    }
+
+    /// What Terraform needs after the repair that an entry tells of, if it may need anything.
+    pub(crate) fn terraform(&self, record: &Record, entry: &Entry) -> Option<Terraform> {
+        let repair = entry.event.repair()?;
+        let baseline = record.baseline.as_ref().filter(|it| it.identity == repair.identity)?;
+        let imports = self.ports.store.import_blocks(&record.secret, baseline);
+        Some(Terraform { advice: repair.terraform_advice()?, imports })
+    }
+
+    fn latest_terraform(&self, record: &Record) -> Option<Terraform> {
+        let recent = record
+            .history
+            .iter()
+            .rev()
+            .take_while(|it| self.now().duration_since(it.at) < IMPORTS_SHOWN);
+        recent.filter(|_| record.is_settled()).find_map(|entry| self.terraform(record, entry))
     }
 
     pub async fn coverage(&self) -> Result<Coverage, Error> {
         Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.coverage)
+    }
+
+    pub async fn is_parked(&self, secret: &SecretId) -> Result<bool, Error> {
+        Ok(matches!(self.read_record(secret).await?.value.condition, Condition::Parked(_)))
     }
 
     pub async fn history(&self, secret: &SecretId) -> Result<Vec<Entry>, Error> {
@@ -62,7 +106,7 @@ impl Engine {
         let mut times = Vec::new();
         self.visit(only, |_, record| {
             times.extend(record.ok().and_then(|record| match (&record.condition, record.next()) {
-                (_, Some(next)) => (next.why != Delay::Pause).then_some(next.at),
+                (_, Some(next)) => (!next.why.is_hold()).then_some(next.at),
                 (Condition::Unchecked | Condition::Repairing(_), None) => Some(now),
                 _ => record.doubted,
             }));

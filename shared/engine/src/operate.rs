@@ -1,11 +1,13 @@
-//! The commands that change a record: restore, retire, pause and resume.
+//! The commands that change a record: restore, accept, retire, pause and resume.
 //!
 //! Each writes its request to the ledger and queues a plain job. The job's worker does the rest, so
 //! an operator needs no right to write to the store or to send notices.
 
 use std::time::Duration;
 
-use undrift_core::{Delay, Observation, Origin, Pause, Record, SecretId, Text, Unselected};
+use undrift_core::{
+    Observation, Origin, Pause, Record, Refusal, SecretId, Text, Unselected, VersionId,
+};
 
 use crate::ledger::Held;
 use crate::{Engine, Error};
@@ -14,15 +16,44 @@ const LEASE_POLL: Duration = Duration::from_millis(250);
 
 impl Engine {
     /// Asks for a repair now, whatever the backoff, the fight guard or a retirement says.
-    pub async fn restore(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
+    pub async fn restore(
+        &self,
+        secret: &SecretId,
+        version: Option<&VersionId>,
+        by: &Text,
+    ) -> Result<(), Error> {
         let held = self.record_or_first_sight(secret).await?;
-        if self.ports.store.observe(secret).await == Observation::Gone {
-            return Err(Error::Purged(secret.clone()));
+        let refuse = |why| Err(Error::Refused(secret.clone(), why));
+        if let Some(version) = version {
+            let deposits = self.ports.escrow.list(secret).await?;
+            if !deposits.iter().any(|deposit| deposit.version.as_ref() == Some(version)) {
+                return refuse(Refusal::NoSuchVersion(version.0.clone()));
+            }
+        } else if held.value.sight.is_some()
+            && !held.value.escrowed().is_some_and(|copy| copy.has_value)
+            && self.observe(secret).await == Observation::Gone
+        {
+            return refuse(Refusal::Purged);
         }
         let now = self.now();
         self.request(held, |record| {
-            record.ask_restore(by.clone(), now);
+            record.ask_restore(by.clone(), version.cloned(), now);
             Ok(())
+        })
+        .await
+    }
+
+    /// Takes the secret that is live now as the baseline.
+    pub async fn accept(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
+        let (held, now) = (self.record_or_first_sight(secret).await?, self.now());
+        let refused = |why| Error::Refused(secret.clone(), why);
+        let live = match self.observe(secret).await {
+            Observation::Live(live) => live,
+            Observation::Unreadable(fault) => return Err(fault.into()),
+            _ => return Err(refused(Refusal::NotLive)),
+        };
+        self.request(held, |record| {
+            record.accept(live.identity.clone(), by.clone(), now).map_err(refused)
         })
         .await
     }
@@ -41,6 +72,35 @@ impl Engine {
         })
         .await?;
         self.outwait_lease(secret).await
+    }
+
+    /// Retires a secret and asks for all of its snapshots to be erased. Returns how many there are.
+    pub async fn forget(
+        &self,
+        secret: &SecretId,
+        by: &Text,
+        reason: Option<&Text>,
+    ) -> Result<usize, Error> {
+        self.retire(secret, by, reason).await?;
+        let (held, deposits) =
+            (self.tracked_record(secret).await?, self.ports.escrow.list(secret).await?);
+        let now = self.now();
+        let forget = |record: &mut Record| {
+            record.forget(by.clone(), now);
+            Ok(())
+        };
+        self.request(held, forget).await.map(|()| deposits.len())
+    }
+
+    /// Whether a job has done what [`Engine::forget`] asked.
+    pub async fn has_forgotten(&self, secret: &SecretId) -> Result<bool, Error> {
+        Ok(self.tracked_record(secret).await?.value.forgotten.is_none())
+    }
+
+    /// Does it in place of a job, for a caller that may write to escrow itself.
+    pub async fn finish_forgetting(&self, secret: &SecretId) -> Result<(), Error> {
+        let (held, config) = futures::try_join!(self.tracked_record(secret), self.config())?;
+        self.erase(held, config.escrow.keep).await
     }
 
     pub async fn reinstate(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
@@ -65,7 +125,8 @@ impl Engine {
         self.outwait_lease(secret).await
     }
 
-    /// Ends the pause of one secret, or the pause of all, and queues what it held.
+    /// Ends the pause of one secret, or else the pause of all and the mass guard, and queues what
+    /// was held.
     pub async fn resume(&self, secret: Option<&SecretId>, by: &Text) -> Result<(), Error> {
         if let Some(secret) = secret {
             let (held, now) = (self.tracked_record(secret).await?, self.now());
@@ -75,11 +136,10 @@ impl Engine {
             };
             return self.request(held, release).await;
         }
-        self.set_global_pause(None).await?;
+        futures::try_join!(self.set_global_pause(None), self.reset_mass_guard())?;
         let mut jobs = Vec::new();
         self.scan(|secret, record| {
-            if record.is_ok_and(|record| record.next().is_some_and(|next| next.why == Delay::Pause))
-            {
+            if record.is_ok_and(|record| record.next().is_some_and(|next| next.why.is_hold())) {
                 jobs.push(self.job(&secret, Origin::Operator));
             }
         })
@@ -137,7 +197,7 @@ impl Engine {
         if held.value.is_tracked() {
             return Ok(held);
         }
-        let seen = self.ports.store.observe(secret).await;
+        let seen = self.observe(secret).await;
         let policy = self.policy().await?;
         let selection = match (&seen, seen.secret()) {
             (Observation::Unreadable(fault), _) => return Err(fault.clone().into()),

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use undrift_core::{Fault, Identity, Job, Nonce, Notice, Observation, SecretId, Text};
+use undrift_core::{
+    Baseline, Deposit, Fault, Identity, Job, Manifest, Nonce, Notice, Observation, Order, Reapply,
+    SecretId, Snapshot, Text,
+};
 
 #[derive(Clone)]
 pub struct Ports {
     pub store: Arc<dyn Store>,
     pub ledger: Arc<dyn Ledger>,
+    pub escrow: Arc<dyn Escrow>,
     pub queue: Arc<dyn Queue>,
     pub dead_letters: Arc<dyn DeadLetters>,
     pub notifier: Arc<dyn Notifier>,
@@ -25,7 +29,7 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
-/// The secret store. It has no call that deletes, and none that returns a value.
+/// The secret store. It has no call that deletes a secret, and a value leaves it only sealed.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Lists live and recoverable secrets. The answer may be minutes stale.
@@ -36,6 +40,51 @@ pub trait Store: Send + Sync {
 
     /// Undoes the deletion of exactly that identity, never of a namesake.
     async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault>;
+
+    /// Seals what the order says. `last` is given when the order draws on it.
+    async fn snapshot(
+        &self,
+        secret: &SecretId,
+        order: &Order,
+        last: Option<&Snapshot>,
+    ) -> Result<Snapshot, Fault>;
+
+    /// Opens a snapshot. One that is damaged, or is of another secret or version, is a permanent
+    /// fault, here and in every call that takes one.
+    async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault>;
+
+    /// Creates the secret with the snapshot's value and version id, and with as many of its
+    /// settings as one call can give. It fails if the name is taken.
+    async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault>;
+
+    /// Makes the named parts of a live secret as they are in the snapshot. Putting rotation back
+    /// does not rotate, and no replica is ever removed.
+    async fn reapply(
+        &self,
+        secret: &SecretId,
+        snapshot: &Snapshot,
+        parts: &Reapply,
+    ) -> Result<(), Fault>;
+
+    /// Creates the secret with this many random letters and digits. It fails if the name is taken.
+    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault>;
+
+    /// The Terraform `import` blocks for the secret and its parts.
+    fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String;
+}
+
+/// Where sealed snapshots are kept, apart from what a sweep reads. Reads see every finished write.
+#[async_trait]
+pub trait Escrow: Send + Sync {
+    async fn put(&self, secret: &SecretId, deposit: &Deposit, sealed: &[u8]) -> Result<(), Fault>;
+
+    async fn get(&self, secret: &SecretId, id: Nonce) -> Result<Option<Vec<u8>>, Fault>;
+
+    /// In no particular order.
+    async fn list(&self, secret: &SecretId) -> Result<Vec<Deposit>, Fault>;
+
+    /// Succeeds if it is already gone.
+    async fn erase(&self, secret: &SecretId, id: Nonce) -> Result<(), Fault>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +97,8 @@ pub enum Key {
     Sweep,
     /// How many notices have gone out lately.
     Flood,
+    /// The recent re-creations and reverts.
+    MassGuard,
 }
 
 impl Key {
@@ -68,6 +119,7 @@ impl fmt::Display for Key {
             Self::Pause => f.write_str("pause"),
             Self::Sweep => f.write_str("sweep"),
             Self::Flood => f.write_str("flood"),
+            Self::MassGuard => f.write_str("mass-guard"),
         }
     }
 }
@@ -138,7 +190,8 @@ pub trait Notifier: Send + Sync {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
-    Restored,
+    /// A secret was restored, re-created, reverted or created.
+    Repaired,
     Parked,
     /// A message that could not be read was dead-lettered.
     Rejected,

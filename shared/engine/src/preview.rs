@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use undrift_core::{
-    Condition, Config, Need, Observation, OnDelete, Policy, Record, SecretId, Step, Unselected,
-    plan,
+    Condition, Config, Delay, Drift, Observation, Policy, Record, SecretId, Selection, Step,
+    Unselected, Work, Write, plan,
 };
 
 use crate::{Engine, Error, FAN_OUT};
@@ -22,6 +22,8 @@ pub struct Forecast {
     /// `tag`, or `rule` and its position.
     pub selected_by: Option<String>,
     pub reason: Option<String>,
+    /// What differs from the baseline, without values.
+    pub differs: Vec<String>,
 }
 
 /// In the order in which they need attention.
@@ -29,13 +31,19 @@ pub struct Forecast {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Restore,
+    Recreate,
+    Create,
+    Revert,
     Park,
     Hold,
     Retry,
+    Wait,
     Report,
     Retire,
     /// Someone meant to protect it, and it is not protected.
     Skip,
+    /// Take a change into the baseline.
+    Follow,
     Protect,
     Watch,
     Ignore,
@@ -54,8 +62,10 @@ impl fmt::Display for Action {
 }
 
 impl Engine {
-    pub async fn preview(&self, config: Config) -> Result<Vec<Forecast>, Error> {
-        let policy = self.policy_of(Arc::new(config), self.global_pause().await?);
+    pub async fn preview(&self, mut config: Config) -> Result<Vec<Forecast>, Error> {
+        // A secret that is gone is shown as it will be once a deploy has had its time to replace it.
+        config.recreate_after = SignedDuration::ZERO;
+        let policy = Policy { config: Arc::new(config), ..self.policy().await? };
         let mut records = BTreeMap::new();
         self.scan(|secret, record| drop(records.insert(secret, record))).await?;
 
@@ -68,7 +78,7 @@ impl Engine {
                 break;
             }
         }
-        for secret in records.keys() {
+        for secret in records.keys().chain(policy.required()) {
             listed.entry(secret.clone()).or_insert(Observation::Gone);
         }
         let cases = listed.into_iter().map(|(secret, listed)| {
@@ -91,14 +101,19 @@ impl Engine {
             Ok(record) => record,
             Err(error) => {
                 let reason = Some(error.to_string());
-                return Forecast { name, action: Action::Report, selected_by: None, reason };
+                return Forecast {
+                    name,
+                    action: Action::Report,
+                    selected_by: None,
+                    reason,
+                    differs: Vec::new(),
+                };
             }
         };
-        // As in a job, only a direct read decides on a secret that seems to have changed.
+        // As in a job, only a direct read decides, and a listing does not show a policy.
         let now = self.now();
-        let differs = record.need(policy, &seen, now) == Some(Need::Differs);
-        if record.is_tracked() && (differs || record.incident().is_some()) {
-            seen = self.ports.store.observe(&name).await;
+        if record.is_tracked() || policy.required().any(|required| *required == name) {
+            seen = self.observe(&name).await;
         }
         describe(policy, record, &seen, now)
     }
@@ -106,18 +121,41 @@ impl Engine {
 
 fn describe(policy: &Policy, record: Record, seen: &Observation, now: Timestamp) -> Forecast {
     let plan = plan(policy, &record, seen, now);
-    let watched = plan.selection.as_ref().is_some_and(|it| it.on_delete == OnDelete::Report);
+    let watched = plan.selection.as_ref().is_some_and(Selection::only_watches);
+    let shortfall = plan.selection.as_ref().filter(|it| !policy.escrows_value(it));
+    let shortfall =
+        shortfall.map(|_| "its value is not escrowed, so a purge cannot be undone".to_owned());
+    let differs = record.would_differ(policy, seen, now);
+    let changes = || Some(differs.join("; ")).filter(|it| !it.is_empty());
     let (action, reason) = match (plan.step, &record.condition) {
-        (Step::Healthy, _) if watched => (Action::Watch, None),
-        (Step::Healthy, _) => (Action::Protect, None),
-        (Step::Recover { .. }, _) => (Action::Restore, Some("it is deleted".to_owned())),
+        (Step::Healthy | Step::Work(Work::Seal(_) | Work::Verify), _) => match changes() {
+            Some(changes) => (Action::Follow, Some(changes)),
+            None if watched => (Action::Watch, None),
+            None => (Action::Protect, shortfall),
+        },
+        (Step::Work(Work::Write(Write::Recover { .. })), _) => {
+            (Action::Restore, Some("it is deleted".to_owned()))
+        }
+        (Step::Work(Work::Write(Write::Recreate)), _) => {
+            (Action::Recreate, Some("it is gone".to_owned()))
+        }
+        (Step::Work(Work::Write(Write::Create { .. })), _) => {
+            (Action::Create, Some("it is required".to_owned()))
+        }
+        (Step::Work(_), _) => (Action::Revert, changes()),
+        (Step::Report(Drift::Differs { .. }), _) => (Action::Report, changes()),
         (Step::Report(drift), _) => (Action::Report, Some(drift.to_string())),
         (Step::Retire(retirement), _) => (Action::Retire, Some(retirement.to_string())),
-        (Step::Hold(pause), _) => (Action::Hold, Some(format!("writes are held {pause}"))),
+        (Step::Hold(hold), _) => (Action::Hold, Some(format!("a repair is held {hold}"))),
         (Step::Fail(fault), _) => (Action::Retry, Some(fault.to_string())),
         (Step::Park(cause), _) => (Action::Park, Some(cause.to_string())),
-        (Step::Wait { until }, _) => {
-            (Action::Park, Some(format!("it is gone, and is lost unless it is back by {until:.0}")))
+        (Step::Wait { why: Delay::Settle, .. }, _) => (Action::Wait, changes()),
+        (Step::Wait { until, .. }, _) => (
+            Action::Wait,
+            Some(format!("it is deleted, and waits to hear by whom until {until:.0}")),
+        ),
+        (Step::Stay, Condition::Repairing(incident)) => {
+            (Action::Retry, incident.last_fault.as_ref().map(ToString::to_string))
         }
         (Step::Stay, Condition::Parked(parked)) => {
             (Action::Park, Some(format!("it stays parked as {}", parked.cause)))
@@ -129,5 +167,5 @@ fn describe(policy: &Policy, record: Record, seen: &Observation, now: Timestamp)
         (Step::Ignore(why), _) => (Action::Skip, Some(why.to_string())),
     };
     let selected_by = plan.selection.map(|selection| selection.by.to_string());
-    Forecast { name: record.secret, action, selected_by, reason }
+    Forecast { name: record.secret, action, selected_by, reason, differs }
 }

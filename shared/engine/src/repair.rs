@@ -3,12 +3,15 @@
 use jiff::Timestamp;
 use tracing::{info, warn};
 use undrift_core::{
-    Event, FaultKind, Gate, Identity, Job, Lease, Nonce, Observation, Policy, Record, Step, Turn,
+    Event, FaultKind, Gate, Job, Lease, Nonce, Observation, Plan, Policy, Record, Step, Turn, Work,
     plan,
 };
 
 use crate::ledger::{Held, Tries};
 use crate::{Engine, Error};
+
+/// The longest honest run of work is five steps. Past this, the lease is left to lapse.
+const MOST_STEPS: usize = 8;
 
 /// What became of a job whose record is safely saved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,104 +28,138 @@ pub(crate) struct Worker<'a> {
     pub id: Nonce,
 }
 
-/// What steps 1 to 5 left to do.
+/// One observation, and what was in force when it was made.
+#[derive(Clone)]
+struct Look {
+    policy: Policy,
+    seen: Observation,
+    began: Timestamp,
+}
+
+/// What a plan left to do.
 enum Decision {
     Stop(Outcome),
-    Recover(Identity, Policy),
+    Do(Work, Box<Look>),
 }
 
 impl Worker<'_> {
     pub async fn run(&self) -> Result<Outcome, Error> {
         let mut tries = Tries::default();
-        let (mut held, decision, entries) = loop {
+        let (mut held, mut decision, config, entries) = loop {
             let (config, mut held) = futures::try_join!(
                 self.engine.config(),
                 self.engine.read_record(&self.job.secret)
             )?;
             let before = held.value.clone();
             let decision =
-                self.decide(self.engine.policy_of(config, None), &mut held.value).await?;
+                self.decide(self.engine.policy_of(config.clone()), &mut held.value).await?;
             let entries = before.history.last().map_or(0, |entry| entry.number);
-            held.value.claim_outbox(self.lease());
             if held.value == before || !held.value.is_tracked() {
-                break (held, decision, entries);
+                break (held, decision, config, entries);
             }
-            // 5. For a write to the store, this saves the intent, the attempt and the lease.
+            // 5. Where there is work, this saves the intent and the lease.
             match self.engine.write_record(&mut held).await {
-                Ok(()) => break (held, decision, entries),
+                Ok(()) => break (held, decision, config, entries),
                 Err(error) => tries.spend(error)?,
             }
         };
+        for _ in 0..MOST_STEPS {
+            let Decision::Do(work, look) = decision else { break };
+            (held, decision) = self.carry_out(&work, *look, held).await?;
+        }
         let outcome = match decision {
             Decision::Stop(outcome) => outcome,
-            Decision::Recover(identity, policy) => {
-                held = self.recover(&identity, &policy, held).await?;
-                self.outcome(&held.value)
-            }
+            Decision::Do(..) => self.outcome(&held.value),
         };
         self.log(&held.value, entries, outcome);
         // 7. Send what is owed. It comes last so that a failing notice never holds up a repair.
-        Ok(match (outcome, self.dispatch(held).await?) {
+        let (held, again) = self.dispatch(held).await?;
+        self.erase_expired(held, config.escrow.keep).await;
+        Ok(match (outcome, again) {
             (Outcome::Done, Some(again)) => Outcome::RetryAt(again),
             _ => outcome,
         })
     }
 
-    async fn decide(&self, mut policy: Policy, record: &mut Record) -> Result<Decision, Error> {
+    async fn decide(&self, policy: Policy, record: &mut Record) -> Result<Decision, Error> {
         // 1 and 2. Take in the job's hints, and stop early where the record allows.
-        let began = self.engine.now();
-        match record.admit(self.job, self.id, &policy.config.retry, began) {
+        let gate = record.admit(self.job, self.id, &policy.config.retry, self.engine.now());
+        record.claim_outbox(self.lease());
+        match gate {
             Gate::Done => return Ok(Decision::Stop(Outcome::Done)),
             Gate::Defer(until) => return Ok(Decision::Stop(Outcome::RetryAt(until))),
             Gate::Check => {}
         }
-        // 3. Observe. The pause is read as late as it can be without costing a round trip.
-        let store = &self.engine.ports.store;
-        let (seen, pause) =
-            futures::join!(store.observe(&self.job.secret), self.engine.global_pause());
-        policy.pause = pause?;
-        if let Observation::Unreadable(fault) = &seen
-            && !record.is_tracked()
-            && matches!(fault.kind, FaultKind::Transient | FaultKind::Waiting)
-        {
-            // There is no record to count in, so the broker's count bounds this.
-            return Ok(Decision::Stop(Outcome::RetryAt(began + policy.config.retry.first_delay)));
-        }
+        // 3. Observe.
+        let mut look = self.look(policy).await?;
         // 4. Plan.
-        let plan = plan(&policy, record, &seen, began);
-        let step = plan.step.clone();
-        record.apply(&policy, plan, &seen, self.turn(began));
-        Ok(match step {
-            Step::Recover { identity, .. } => Decision::Recover(identity, policy),
-            _ => Decision::Stop(self.outcome(record)),
+        let mut next = plan(&look.policy, record, &look.seen, look.began);
+        if next.guarded && !self.engine.pass_mass_guard(record).await? {
+            look.policy.mass_guard_tripped = true;
+            next = plan(&look.policy, record, &look.seen, look.began);
+        }
+        let decision = self.apply(record, next, &look, self.turn(look.began));
+        Ok(match &look.seen {
+            // There is no record to count this failure in, so the broker's count bounds it.
+            Observation::Unreadable(fault)
+                if !record.is_tracked()
+                    && matches!(fault.kind, FaultKind::Transient | FaultKind::Waiting) =>
+            {
+                Decision::Stop(Outcome::RetryAt(look.began + look.policy.config.retry.first_delay))
+            }
+            _ => decision,
         })
     }
 
-    /// 6. Act, observe again, and save the outcome with what it owes.
-    async fn recover(
+    /// 6. Do the work, observe again, and save the outcome with the next intent, if there is one.
+    async fn carry_out(
         &self,
-        identity: &Identity,
-        policy: &Policy,
+        work: &Work,
+        look: Look,
         held: Held<Record>,
-    ) -> Result<Held<Record>, Error> {
-        let Job { id, secret, .. } = self.job;
-        // A worker that stalled may have lost the secret to another worker, or to `retire`.
-        let margin = self.engine.host.lease / 3;
-        if held.value.live_lease(self.engine.now() + margin).is_none() {
-            warn!(job = %id, %secret, "too little of the lease is left to write");
-            return Ok(held);
+    ) -> Result<(Held<Record>, Decision), Error> {
+        let worked = self.work(work, &held.value).await;
+        // Work on escrow that went well has changed nothing in the store.
+        let mut look =
+            if matches!(worked, Ok(Some(_))) { look } else { self.look(look.policy).await? };
+        let turn = self.turn(look.began);
+        let next = held.value.clone().conclude(&look.policy, work, &worked, &look.seen, turn);
+        if next.is_some_and(|plan| plan.guarded) {
+            look.policy.mass_guard_tripped = !self.engine.pass_mass_guard(&held.value).await?;
         }
-        let store = &self.engine.ports.store;
-        let written = store.recover(secret, identity).await;
-        let began = self.engine.now();
-        let after = store.observe(secret).await;
-        let turn = self.turn(began);
+        let mut decision = None;
         let conclude = |record: &mut Record| {
-            record.conclude(policy, &written, &after, turn);
-            record.claim_outbox(turn.lease);
+            // A save that was unclear may have happened, and then this is the next step's lease.
+            if decision.is_some() && record.lease == Some(turn.lease) {
+                return Ok(());
+            }
+            let next = record.conclude(&look.policy, work, &worked, &look.seen, turn);
+            decision = next.map(|next| self.apply(record, next, &look, turn));
             Ok(())
         };
-        self.engine.update(secret, Some(held), conclude).await
+        let held = self.engine.update(&self.job.secret, Some(held), conclude).await?;
+
+        let decision = decision.unwrap_or(Decision::Stop(self.outcome(&held.value)));
+        Ok((held, decision))
+    }
+
+    /// The pause is read as late as it can be without costing a round trip.
+    async fn look(&self, mut policy: Policy) -> Result<Look, Error> {
+        let began = self.engine.now();
+        let (seen, pause) =
+            futures::join!(self.engine.observe(&self.job.secret), self.engine.global_pause());
+        policy.pause = pause?;
+        Ok(Look { policy, seen, began })
+    }
+
+    fn apply(&self, record: &mut Record, plan: Plan, look: &Look, turn: Turn) -> Decision {
+        let step = plan.step.clone();
+        record.apply(&look.policy, plan, &look.seen, turn);
+        record.claim_outbox(turn.lease);
+        match step {
+            Step::Work(work) => Decision::Do(work, Box::new(look.clone())),
+            _ => Decision::Stop(self.outcome(record)),
+        }
     }
 
     fn outcome(&self, record: &Record) -> Outcome {
@@ -146,12 +183,12 @@ impl Worker<'_> {
     /// Logs the history written after entry number `since`, and the job's end.
     fn log(&self, record: &Record, since: u64, outcome: Outcome) {
         let Job { id, secret, origin, .. } = self.job;
-        if record.is_tracked() {
-            for entry in record.history.iter().filter(|entry| entry.number > since) {
-                match &entry.event {
-                    event @ Event::Failed { .. } => warn!(job = %id, %secret, "{event}"),
-                    event => info!(job = %id, %secret, "{event}"),
-                }
+        for entry in
+            record.history.iter().filter(|entry| record.is_tracked() && entry.number > since)
+        {
+            match &entry.event {
+                event @ Event::Failed { .. } => warn!(job = %id, %secret, "{event}"),
+                event => info!(job = %id, %secret, "{event}"),
             }
         }
         match outcome {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use undrift_core::format::FormatError;
 use undrift_core::{Config, Pause, Policy};
 
 use crate::ledger::{Held, decode};
@@ -39,10 +40,15 @@ impl Engine {
     /// Stores the configuration, and says whether it differs from the one before.
     pub async fn push_config(&self, config: &Config) -> Result<bool, Error> {
         let stored = self.ports.ledger.get(&Key::Config).await?;
-        // A stored configuration that cannot be read is replaced: pushing is the way to mend it.
-        let same = stored.as_ref().is_some_and(|(body, _)| {
-            decode::<ConfigDocument>(&Key::Config, body).is_ok_and(|old| old.config == *config)
-        });
+        let same =
+            match stored.as_ref().map(|(body, _)| decode::<ConfigDocument>(&Key::Config, body)) {
+                Some(Ok(old)) => old.config == *config,
+                Some(Err(error @ Error::Unreadable { cause: FormatError::Newer(_), .. })) => {
+                    return Err(error);
+                }
+                // One that is damaged is replaced: pushing is the way to mend it.
+                Some(Err(_)) | None => false,
+            };
         if !same {
             let value = ConfigDocument { config: config.clone() };
             let revision = stored.map(|(_, revision)| revision);
@@ -52,12 +58,14 @@ impl Engine {
     }
 
     pub(crate) async fn policy(&self) -> Result<Policy, Error> {
-        let (config, pause) = futures::try_join!(self.config(), self.global_pause())?;
-        Ok(self.policy_of(config, pause))
+        let (config, pause, guard) =
+            futures::try_join!(self.config(), self.global_pause(), self.mass_guard())?;
+        Ok(Policy { pause, mass_guard_tripped: guard.is_some(), ..self.policy_of(config) })
     }
 
-    pub(crate) fn policy_of(&self, config: Arc<Config>, pause: Option<Pause>) -> Policy {
-        Policy { config, prefix: self.host.prefix.clone(), pause }
+    /// With nothing held.
+    pub(crate) fn policy_of(&self, config: Arc<Config>) -> Policy {
+        Policy { config, reach: self.host.reach.clone(), ..Policy::default() }
     }
 
     pub(crate) async fn global_pause(&self) -> Result<Option<Pause>, Error> {

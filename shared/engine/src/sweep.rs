@@ -47,6 +47,8 @@ pub struct SweepReport {
     pub listed: usize,
     pub enrolled: usize,
     pub queued: usize,
+    /// First checks that are left to a later sweep.
+    pub postponed: usize,
     /// Secrets that would be protected but for the deployment's prefix.
     pub outside_prefix: usize,
     /// The failure that stopped it, if it did not merely run out of time.
@@ -55,13 +57,16 @@ pub struct SweepReport {
 
 impl fmt::Display for SweepReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { listed, enrolled, queued, outside_prefix, .. } = self;
+        let Self { listed, enrolled, queued, postponed, outside_prefix, .. } = self;
         match &self.problem {
             Some(problem) => return write!(f, "the sweep did not finish: {problem}"),
             None if self.finished => f.write_str("sweep finished")?,
             None => f.write_str("the sweep did not finish in its time, and will go on")?,
         }
         write!(f, ": {listed} listed, {enrolled} new, {queued} queued")?;
+        if *postponed > 0 {
+            write!(f, ", {postponed} left to the next sweep")?;
+        }
         if *outside_prefix > 0 {
             write!(f, "; {outside_prefix} selected but outside the deployment's prefix")?;
         }
@@ -144,6 +149,9 @@ impl Engine {
         if let Err(error) = self.send_digest(&sweep.held_back).await {
             error!(job = "", secret = "", "the digest is still owed: {error}");
         }
+        if sweep.policy.mass_guard_tripped {
+            self.follow_up_mass_guard().await?;
+        }
         Ok(sweep.report)
     }
 }
@@ -151,8 +159,10 @@ impl Engine {
 impl Sweep<'_> {
     /// Reads the ledger, and returns the records that are due whatever the listing shows.
     async fn load(&mut self, slack: SignedDuration) -> Result<Vec<SecretId>, Error> {
-        let (now, retry) = (self.engine.now(), &self.policy.config.retry);
+        let (now, config) = (self.engine.now(), &self.policy.config);
         let (mut due, mut protected, mut overdue) = (Vec::new(), 0, 0);
+        let (mut unchecked, mut workers_move) = (0, false);
+        let recent = |at: Timestamp| now.duration_since(at) <= slack;
         let visit = |secret: SecretId, record: Result<Record, Error>| {
             let mut record = match record {
                 Ok(record) => record,
@@ -164,8 +174,11 @@ impl Sweep<'_> {
                 }
             };
             protected += usize::from(!matches!(record.condition, Condition::Retired(_)));
-            overdue += usize::from(record.is_overdue(retry, slack, now));
-            if record.due(retry).is_some_and(|at| at <= now) {
+            overdue += usize::from(record.is_overdue(config, slack, now));
+            workers_move |= record.checked.is_some_and(recent);
+            let long_known = record.history.last().is_some_and(|entry| !recent(entry.at));
+            unchecked += usize::from(record.condition == Condition::Unchecked && long_known);
+            if record.due(config).is_some_and(|at| at <= now) {
                 due.push(secret.clone());
             }
             for owed in std::mem::take(&mut record.outbox) {
@@ -177,9 +190,13 @@ impl Sweep<'_> {
             self.unmet.insert(secret, record);
         };
         self.engine.scan(visit).await?;
+        due.extend(
+            self.policy.required().filter(|secret| !self.unmet.contains_key(*secret)).cloned(),
+        );
         let metrics = &self.engine.ports.metrics;
         metrics.count(Metric::Protected, protected, None);
-        metrics.count(Metric::Overdue, overdue, None);
+        // A large enrolment takes many sweeps, and is late only if it has stopped.
+        metrics.count(Metric::Overdue, overdue + if workers_move { 0 } else { unchecked }, None);
         Ok(due)
     }
 
@@ -205,7 +222,8 @@ impl Sweep<'_> {
             record.need(&self.policy, &Observation::Gone, now) == Some(Need::Differs)
         };
         let missing = earlier.missing(&unmet).into_iter().map(|secret| &self.unmet[secret]);
-        let missing: Vec<_> = missing.filter(differs).cloned().collect();
+        let missing: Vec<_> =
+            missing.filter(differs).map(|it| (it.clone(), Observation::Gone)).collect();
         for stride in missing.chunks(STRIDE) {
             self.doubt(stride).await?;
             if stride.len() == STRIDE {
@@ -226,7 +244,7 @@ impl Sweep<'_> {
         for (secret, listed) in page {
             if let Some(record) = self.unmet.remove(&secret) {
                 match record.need(&self.policy, &listed, now) {
-                    Some(Need::Differs) => differing.push(record),
+                    Some(Need::Differs) => differing.push((record, listed)),
                     Some(routine) => self.routine.push((routine, secret.clone())),
                     None => {}
                 }
@@ -251,19 +269,19 @@ impl Sweep<'_> {
     }
 
     /// Marks the records first, so that none shows as healthy while its job waits or is lost.
-    async fn doubt(&mut self, records: &[Record]) -> Result<(), Error> {
+    async fn doubt(&mut self, records: &[(Record, Observation)]) -> Result<(), Error> {
         let (engine, now) = (self.engine, self.engine.now());
-        stream::iter(records.iter().filter(|it| it.is_settled() && it.doubted.is_none()))
+        stream::iter(records.iter().filter(|(record, _)| record.can_doubt()))
             .map(Ok)
-            .try_for_each_concurrent(FAN_OUT, |Record { secret, .. }| async move {
+            .try_for_each_concurrent(FAN_OUT, |(Record { secret, .. }, listed)| async move {
                 let doubt = |record: &mut Record| {
-                    record.doubt(now);
+                    record.doubt(listed, now);
                     Ok(())
                 };
                 engine.update(secret, None, doubt).await.map(drop)
             })
             .await?;
-        self.queue(records.iter().map(|record| &record.secret)).await
+        self.queue(records.iter().map(|(record, _)| &record.secret)).await
     }
 
     async fn enrol(&mut self, new: &[(SecretId, Selection, Observation)]) -> Result<(), Error> {
@@ -285,6 +303,8 @@ impl Sweep<'_> {
 
     async fn queue_routine(&mut self) -> Result<(), Stop> {
         self.routine.sort();
+        let later = self.routine.iter().skip(ROUTINE_CAP);
+        self.report.postponed = later.filter(|(need, _)| *need == Need::Enrolment).count();
         let first: Vec<_> = self.routine.drain(..).take(ROUTINE_CAP).map(|(_, id)| id).collect();
         Ok(self.queue(&first).await?)
     }

@@ -1,5 +1,6 @@
 //! The state that the simulated services share: the clock, the faults, and a trace of every call.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -11,8 +12,10 @@ use undrift_core::{Fault, FaultKind, Job, Nonce, Notice, SecretId};
 use undrift_engine::ports::{Clock, Metric, Metrics, Notifier, Ports};
 
 use crate::broker::Broker;
+use crate::escrow::Deposits;
 use crate::ledger::Documents;
-use crate::store::Secrets;
+use crate::secrets::Secrets;
+use crate::store::Sealed;
 use crate::{Call, Effect, Trouble};
 
 const START: Timestamp = Timestamp::constant(1_767_582_000, 0);
@@ -35,6 +38,8 @@ pub struct Cloud {
 
 pub(crate) struct State {
     pub secrets: Secrets,
+    pub sealed: BTreeMap<Vec<u8>, Sealed>,
+    pub deposits: Deposits,
     pub documents: Documents,
     pub broker: Broker,
     pub random: fastrand::Rng,
@@ -49,6 +54,8 @@ impl Cloud {
     pub fn new(seed: u64) -> Arc<Self> {
         let state = State {
             secrets: Secrets::default(),
+            sealed: BTreeMap::new(),
+            deposits: Deposits::new(),
             documents: Documents::default(),
             broker: Broker::default(),
             random: fastrand::Rng::with_seed(seed),
@@ -63,6 +70,7 @@ impl Cloud {
         Ports {
             store: self.clone(),
             ledger: self.clone(),
+            escrow: self.clone(),
             queue: self.clone(),
             dead_letters: self.clone(),
             notifier: self.clone(),

@@ -1,148 +1,62 @@
-//! The simulated secret store, in the manner of Secrets Manager, and what people do to it.
+//! The store port on the simulated secrets.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use undrift_core::{
-    Fault, FaultKind, Identity, Observation, Owner, Secret, SecretId, Tags, VersionId,
+    Aspect, Baseline, Fault, FaultKind, Identity, Manifest, Observation, Order, Reapply, SecretId,
+    Snapshot, ValueSource, VersionId,
 };
 use undrift_engine::ports::{Clock, Page, Store};
 
+use crate::cloud::State;
+use crate::secrets::{StoredSecret, setting};
 use crate::{Call, Cloud};
 
 const PAGE: usize = 100;
-/// A forced delete runs in the background, and looks like a scheduled one meanwhile.
-const PURGE_TAKES: SignedDuration = SignedDuration::from_secs(20);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredSecret {
-    pub identity: Identity,
-    /// The id and value of each version. The last is current.
-    pub versions: Vec<(VersionId, String)>,
-    pub tags: Tags,
-    pub owner: Option<Owner>,
-    pub deleted: Option<Timestamp>,
-    changed: Timestamp,
-    purged: Option<Timestamp>,
+/// A snapshot's contents stay here, and its bytes are a ticket for them.
+#[derive(Clone)]
+pub(crate) struct Sealed {
+    secret: SecretId,
+    version: Option<VersionId>,
+    key: String,
+    value: Option<String>,
+    settings: BTreeMap<Aspect, String>,
 }
 
-type ByName = BTreeMap<SecretId, StoredSecret>;
-
-pub struct Past(ByName);
-
-#[derive(Default)]
-pub(crate) struct Secrets {
-    by_name: ByName,
-    /// What listings and reads show while they lag.
-    stale_listing: Option<ByName>,
-    stale_reads: Option<(ByName, usize)>,
-    made: u64,
-}
-
-impl StoredSecret {
-    fn observe(&self, now: Timestamp) -> Observation {
-        let secret = Secret {
-            identity: self.identity.clone(),
-            version: self.versions.last().map(|(id, _)| id.clone()),
-            changed: Some(self.changed),
-            tags: self.tags.clone(),
-            owner: self.owner.clone(),
-        };
-        match self.deleted {
-            _ if self.is_gone(now) => Observation::Gone,
-            Some(at) => Observation::Recoverable { secret, stamp: Some(at) },
-            None => Observation::Live(secret),
+impl State {
+    fn usable(&self, what: &str, resource: Option<&String>) -> Result<(), Fault> {
+        match resource.filter(|it| self.secrets.broken.contains(*it)) {
+            Some(resource) => Err(permanent(format!("its {what} {resource} is disabled or gone"))),
+            None => Ok(()),
         }
     }
 
-    fn is_gone(&self, now: Timestamp) -> bool {
-        self.purged.is_some_and(|at| at <= now)
+    fn live(&mut self, secret: &SecretId, identity: &Identity) -> Result<&mut StoredSecret, Fault> {
+        let found = self.secrets.by_name.get_mut(secret);
+        found.filter(|it| it.identity == *identity && it.deleted.is_none()).ok_or_else(conflict)
+    }
+
+    fn make(&mut self, secret: &SecretId, now: Timestamp) -> Result<&mut StoredSecret, Fault> {
+        self.secrets
+            .make(secret, now)
+            .ok_or(Fault::new(FaultKind::Waiting, "the name is still held"))
     }
 }
 
-/// What people and their tools do. Each panics where the service would refuse, as that is a mistake
-/// in the scenario.
-#[expect(clippy::missing_panics_doc, reason = "said once, above")]
 impl Cloud {
-    pub fn create(&self, name: &str, value: Option<&str>, tags: &[(&str, &str)]) {
-        assert!(self.secret(name).is_none(), "the name {name} is taken");
-        let now = self.now();
-        {
-            let secrets = &mut self.state().secrets;
-            secrets.made += 1;
-            let secret = StoredSecret {
-                identity: Identity(format!("sim:{name}-{:06}", secrets.made).into()),
-                versions: Vec::new(),
-                tags: tags.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
-                owner: None,
-                deleted: None,
-                changed: now,
-                purged: None,
-            };
-            secrets.by_name.insert(name.parse().expect("a valid name"), secret);
-        }
-        if let Some(value) = value {
-            self.put_value(name, value);
-        }
-    }
-
-    pub fn put_value(&self, name: &str, value: &str) {
-        let id = VersionId(self.random().to_string().into());
-        self.edit(name, |secret| secret.versions.push((id, value.to_owned())));
-    }
-
-    /// Changes a live secret.
-    pub fn edit(&self, name: &str, change: impl FnOnce(&mut StoredSecret)) {
-        self.touch(name, |secret, _| {
-            assert!(secret.deleted.is_none(), "{name} is scheduled for deletion");
-            change(secret);
-        });
-    }
-
-    pub fn schedule_deletion(&self, name: &str) {
-        let now = self.now();
-        self.edit(name, |secret| secret.deleted = Some(now));
-    }
-
-    pub fn force_delete(&self, name: &str) {
-        self.touch(name, |secret, now| {
-            secret.deleted.get_or_insert(now);
-            secret.purged = Some(now + PURGE_TAKES);
-        });
-    }
-
-    pub fn restore_by_hand(&self, name: &str) {
-        self.touch(name, |secret, _| secret.deleted = None);
-    }
-
-    /// The secret as it truly is, or `None` if it is gone.
-    pub fn secret(&self, name: &str) -> Option<StoredSecret> {
-        let (id, now) = (name.parse().expect("a valid name"), self.now());
-        self.state().secrets.by_name.get(&id).filter(|secret| !secret.is_gone(now)).cloned()
-    }
-
-    /// The store as it is now, for a later read or listing to lag behind at.
-    pub fn past(&self) -> Past {
-        Past(self.state().secrets.by_name.clone())
-    }
-
-    /// Makes listings show the past, or with `None` the present again.
-    pub fn list_from(&self, past: Option<Past>) {
-        self.state().secrets.stale_listing = past.map(|past| past.0);
-    }
-
-    /// Makes the next `count` direct reads show the past.
-    pub fn read_from(&self, past: Past, count: usize) {
-        self.state().secrets.stale_reads = Some((past.0, count));
-    }
-
-    fn touch(&self, name: &str, change: impl FnOnce(&mut StoredSecret, Timestamp)) {
-        let mut secret = self.secret(name).unwrap_or_else(|| panic!("there is no secret {name}"));
-        secret.changed = self.now();
-        change(&mut secret, self.now());
-        self.state().secrets.by_name.insert(name.parse().expect("a valid name"), secret);
+    async fn open(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Sealed, Fault> {
+        self.call(Call::Open, Some(secret), |state, _| {
+            let found = state.sealed.get(&snapshot.sealed);
+            let found = found.filter(|it| it.secret == *secret && it.version == snapshot.version);
+            let found = found
+                .ok_or_else(|| permanent("it is damaged, or was sealed for another secret"))?;
+            state.usable("sealing key", Some(&found.key)).map(|()| found.clone())
+        })
+        .await
     }
 }
 
@@ -150,13 +64,15 @@ impl Cloud {
 impl Store for Cloud {
     async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
         self.call(Call::List, None, |state, now| {
-            let bad_cursor = |_| Fault::new(FaultKind::Permanent, "the cursor is not valid");
-            let after = cursor.map(str::parse::<SecretId>).transpose().map_err(bad_cursor)?;
+            let after = cursor
+                .map(str::parse::<SecretId>)
+                .transpose()
+                .map_err(|_| permanent("a bad cursor"))?;
             let by_name = state.secrets.stale_listing.as_ref().unwrap_or(&state.secrets.by_name);
             let mut rest = by_name
                 .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
                 .filter(|(_, secret)| !secret.is_gone(now))
-                .map(|(id, secret)| (id.clone(), secret.observe(now)));
+                .map(|(id, secret)| (id.clone(), secret.observe(false, now)));
             let items: Vec<_> = rest.by_ref().take(PAGE).collect();
             let next = rest.next().and(items.last()).map(|(id, _)| id.to_string());
             Ok(Page { items, next })
@@ -173,7 +89,7 @@ impl Store for Cloud {
                 }
                 _ => &state.secrets.by_name,
             };
-            Ok(by_name.get(secret).map_or(Observation::Gone, |stored| stored.observe(now)))
+            Ok(by_name.get(secret).map_or(Observation::Gone, |stored| stored.observe(true, now)))
         })
         .await
         .unwrap_or_else(Observation::Unreadable)
@@ -182,16 +98,136 @@ impl Store for Cloud {
     /// Whether a restore during a forced delete holds is not documented. Here it is refused.
     async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
         self.call(Call::Recover, Some(secret), |state, now| {
-            match state.secrets.by_name.get_mut(secret) {
-                Some(stored) if stored.identity == *identity && stored.purged.is_none() => {
-                    if stored.deleted.take().is_some() {
-                        stored.changed = now;
-                    }
-                    Ok(())
-                }
-                _ => Err(Fault::new(FaultKind::Conflict, "there is no such secret to restore")),
+            let found = state.secrets.by_name.get_mut(secret);
+            let stored = found
+                .filter(|it| it.identity == *identity && it.purged.is_none())
+                .ok_or_else(conflict)?;
+            if stored.deleted.take().is_some() {
+                stored.changed = now;
             }
+            Ok(())
         })
         .await
     }
+
+    async fn snapshot(
+        &self,
+        secret: &SecretId,
+        order: &Order,
+        last: Option<&Snapshot>,
+    ) -> Result<Snapshot, Fault> {
+        let (key, version) = (order.key.to_string(), order.baseline.version.clone());
+        self.call(Call::Seal, Some(secret), |state, _| state.usable("sealing key", Some(&key)))
+            .await?;
+        let (last_value, mut settings) = match last {
+            Some(last) => self.open(secret, last).await.map(|it| (it.value, it.settings))?,
+            None => (None, BTreeMap::new()),
+        };
+        settings.retain(|aspect, _| order.kept.contains(aspect));
+        settings
+            .extend(order.fresh.iter().map(|(aspect, it)| (aspect.clone(), it.content.clone())));
+        let read = |state: &mut State, _| {
+            let versions = &state.live(secret, &order.baseline.identity)?.versions;
+            let found = versions.iter().find(|(id, _)| Some(id) == version.as_ref());
+            found.map(|(_, value)| value.clone()).ok_or_else(conflict)
+        };
+        let value = match order.value {
+            ValueSource::Omit => None,
+            ValueSource::LastSnapshot => last_value,
+            ValueSource::Store => Some(self.call(Call::ReadValue, Some(secret), read).await?),
+        };
+        let ticket = self.random().to_string().into_bytes();
+        let sealed =
+            Sealed { secret: secret.clone(), version: version.clone(), key, value, settings };
+        self.state().sealed.insert(ticket.clone(), sealed);
+        Ok(Snapshot { version, sealed: ticket })
+    }
+
+    async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault> {
+        let Sealed { value, settings, .. } = self.open(secret, snapshot).await?;
+        let settings =
+            settings.into_iter().map(|(aspect, content)| (aspect, setting(&content).digest));
+        Ok(Manifest { settings: settings.collect(), has_value: value.is_some() })
+    }
+
+    async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {
+        let Sealed { version, value, mut settings, .. } = self.open(secret, snapshot).await?;
+        let version = version.zip(value).ok_or_else(|| permanent("its value was not escrowed"))?;
+        settings.retain(|aspect, _| {
+            matches!(aspect, Aspect::Description | Aspect::Key | Aspect::Tag(_))
+        });
+        self.call(Call::Create, Some(secret), |state, now| {
+            state.usable("encryption key", settings.get(&Aspect::Key))?;
+            let made = state.make(secret, now)?;
+            (made.versions, made.settings) = (vec![version], settings);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Each setting is a call of its own, so a crash can fall between any two.
+    async fn reapply(
+        &self,
+        secret: &SecretId,
+        snapshot: &Snapshot,
+        parts: &Reapply,
+    ) -> Result<(), Fault> {
+        let Sealed { version, value, settings, .. } = self.open(secret, snapshot).await?;
+        let mut outcome = Ok(());
+        for aspect in &parts.aspects {
+            let put = |state: &mut State, now| {
+                let content = settings.get(aspect);
+                state.usable(&aspect.to_string(), content)?;
+                let stored = state.live(secret, &parts.identity)?;
+                match content {
+                    _ if *aspect == Aspect::Rotation && stored.rotating => return Err(conflict()),
+                    Some(content) => stored.settings.insert(aspect.clone(), content.clone()),
+                    None if matches!(aspect, Aspect::Replica(_)) => None,
+                    None => stored.settings.remove(aspect),
+                };
+                stored.changed = now;
+                Ok(())
+            };
+            outcome = outcome.and(self.call(Call::PutSetting, Some(secret), put).await);
+        }
+        let Some(version) = version.filter(|_| parts.value && outcome.is_ok()) else {
+            return outcome;
+        };
+        self.call(Call::PutValue, Some(secret), |state, now| {
+            let StoredSecret { versions, changed, .. } = state.live(secret, &parts.identity)?;
+            let restored = match versions.iter().position(|(id, _)| *id == version) {
+                Some(_) if versions.last().map(|(id, _)| id) != parts.current.as_ref() => {
+                    return Err(conflict());
+                }
+                Some(index) => versions.remove(index),
+                None => (version, value.ok_or_else(|| permanent("its value was not escrowed"))?),
+            };
+            versions.push(restored);
+            *changed = now;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
+        let version = VersionId(self.random().to_string().into());
+        self.call(Call::Create, Some(secret), |state, now| {
+            let value = (0..random).map(|_| state.random.alphanumeric()).collect();
+            state.make(secret, now)?.versions.push((version, value));
+            Ok(())
+        })
+        .await
+    }
+
+    fn import_blocks(&self, _secret: &SecretId, baseline: &Baseline) -> String {
+        format!("import {{ id = \"{}\" }}", baseline.identity.0)
+    }
+}
+
+fn conflict() -> Fault {
+    Fault::new(FaultKind::Conflict, "the secret is not in the state that the call needs")
+}
+
+fn permanent(message: impl Into<undrift_core::Text>) -> Fault {
+    Fault::new(FaultKind::Permanent, message)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use undrift_core::{Actor, Job, Origin};
+use undrift_core::{Actor, Job, Origin, Reach};
 use undrift_engine::ports::Clock;
 use undrift_engine::{Delivery, Engine, Host};
 
@@ -17,6 +17,8 @@ const REPAIR_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 pub struct World {
     pub cloud: Arc<Cloud>,
     pub engine: Engine,
+    /// Takes effect at the next restart.
+    pub host: Host,
     /// How long one run of the sweep may take.
     pub sweep_budget: SignedDuration,
     /// `None` stops the schedule.
@@ -26,10 +28,17 @@ pub struct World {
 impl World {
     pub const SWEEP_PERIOD: SignedDuration = SignedDuration::from_mins(5);
 
+    pub const KEY: &str = "key/escrow";
+
     pub fn new(seed: u64) -> Self {
         let cloud = Cloud::new(seed);
+        let host = Host {
+            reach: Reach { key: Some(Self::KEY.into()), ..Reach::default() },
+            ..Host::default()
+        };
         Self {
-            engine: Engine::new(cloud.ports(), Host::default()),
+            engine: Engine::new(cloud.ports(), host.clone()),
+            host,
             sweep_budget: SignedDuration::from_mins(3),
             next_sweep: Some(cloud.now()),
             cloud,
@@ -38,25 +47,39 @@ impl World {
 
     /// Replaces every process. Only what the cloud stores survives.
     pub fn restart(&mut self) {
-        self.engine = Engine::new(self.cloud.ports(), Host::default());
+        self.engine = Engine::new(self.cloud.ports(), self.host.clone());
     }
 
-    /// Queues the job that intake makes of an event. With a principal, the event is a deletion.
+    /// Queues the job that intake makes of an event. With a principal, the event says who deleted
+    /// or changed the secret into the state that it is in.
     ///
     /// # Panics
     /// If `name` is not a valid name.
-    pub fn event(&self, name: &str, deleted_by: Option<&str>) -> Job {
-        let (now, secret) = (self.cloud.now(), name.parse().expect("a valid name"));
-        let mut job = Job::new(self.cloud.random(), secret, Origin::Event, now);
-        job.deleted_by = deleted_by.map(|principal| Actor {
+    pub fn event(&self, name: &str, principal: Option<&str>) -> Job {
+        let job = self.lost_event(name, principal);
+        self.cloud.enqueue(&job.encode());
+        job
+    }
+
+    /// As [`World::event`], without queueing it.
+    ///
+    /// # Panics
+    /// If `name` is not a valid name.
+    pub fn lost_event(&self, name: &str, principal: Option<&str>) -> Job {
+        let (now, secret) = (self.cloud.now(), self.cloud.secret(name));
+        let mut job =
+            Job::new(self.cloud.random(), name.parse().expect("a valid name"), Origin::Event, now);
+        let live = secret.as_ref().is_some_and(|secret| secret.deleted.is_none());
+        let author = if live { &mut job.changed_by } else { &mut job.deleted_by };
+        *author = principal.map(|principal| Actor {
             principal: principal.into(),
             role: None,
             address: None,
             agent: None,
             at: Some(now),
-            event: Some(job.id.to_string().into()),
+            event: Some(self.cloud.random().to_string().into()),
+            target: secret.map(|secret| secret.identity),
         });
-        self.cloud.enqueue(&job.encode());
         job
     }
 

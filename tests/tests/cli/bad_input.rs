@@ -13,7 +13,7 @@ fn one_sentence(ran: Ran, parts: &[&str]) {
 async fn a_bad_configuration_is_located_and_changes_nothing() {
     let desk = Desk::new().await;
     let many = "[[protect]]\n".repeat(1001);
-    let cases: [(&str, &[&str]); 13] = [
+    let cases: [(&str, &[&str]); 18] = [
         ("\nrecreate_afte = \"2m\"", &["line 2", "`recreate_afte`", "\"2m\""]),
         ("recreate_after = \"soon\"", &["line 1", "`recreate_after`", "\"soon\""]),
         ("recreate_after = 120", &["line 1", "`recreate_after`", "120", "unit"]),
@@ -32,6 +32,11 @@ async fn a_bad_configuration_is_located_and_changes_nothing() {
         ("[retry]\nmax_delay = \"0s\"", &["line 2", "retry.max_delay", "more than zero"]),
         ("deployment = \"a b\"", &["line 1", "`deployment`", "\"a b\""]),
         ("# fine\nnames = [", &["line 2", "names = ["]),
+        ("[[protect]]\non_value_change = \"undo\"", &["line 2", "`undo`", "`revert`"]),
+        ("[[protect]]\nretired_by = [\"deploy\"]", &["line 2", "retired_by", "\"deploy\""]),
+        ("[[require]]\nname = \"prod/*\"", &["`prod/*`", "names one secret"]),
+        ("[[require]]\nname = \"a\"\ncreate = { random = 4 }", &["line 3", "16 to 4096"]),
+        ("[escrow]\nkms_key = \"\"", &["line 2", "escrow.kms_key"]),
         (&many, &["1001 rules", "limit is 1000"]),
     ];
     for (config, parts) in cases {
@@ -91,13 +96,17 @@ async fn a_listing_that_fails_exits_2_with_the_action() {
         desk.shell.run("run --once"),
         &["did not finish", "secretsmanager:ListSecrets", "denied"],
     );
+    assert!(desk.shell.run("status").exits(1).stdout.contains("No sweep has finished"));
 }
 
 #[tokio::test]
 async fn commands_that_do_not_apply_say_why() {
     let desk = Desk::new().await;
-    desk.account.create("dev/db", "unprotected", &[]).await;
-    one_sentence(desk.shell.run("status"), &["no state file"]);
+    desk.account.create("dev/db", crate::VALUE, &[]).await;
+    // In the wrong directory these must not seem to have worked.
+    for command in ["status", "retire prod/db", "pause --for 1h --reason x", "restore prod/db"] {
+        one_sentence(desk.shell.run(command), &["no state file"]);
+    }
     desk.shell.run("run --once").exits(0);
     for (command, said) in [
         ("status prod/bd", "no record of a secret named prod/bd"),
@@ -119,7 +128,7 @@ async fn a_foreign_damaged_or_newer_state_file_is_refused_and_left_as_it_was() {
     let desk = Desk::new().await;
     desk.shell.run("run --once --state newer.db").exits(0);
     let sql = |file, sql| {
-        rusqlite::Connection::open(desk.shell.path(file)).unwrap().execute_batch(sql).unwrap()
+        rusqlite::Connection::open(desk.shell.path(file)).unwrap().execute_batch(sql).unwrap();
     };
     sql("newer.db", "PRAGMA user_version = 2");
     sql("foreign.db", "CREATE TABLE theirs (x)");
@@ -133,4 +142,18 @@ async fn a_foreign_damaged_or_newer_state_file_is_refused_and_left_as_it_was() {
         one_sentence(desk.shell.run(&format!("run --once --state {file}")), &[file, said]);
         assert_eq!(std::fs::read(desk.shell.path(file)).unwrap(), before);
     }
+}
+
+#[tokio::test]
+async fn the_rules_of_a_state_file_are_not_dropped_for_want_of_a_configuration_file() {
+    let desk = Desk::new().await;
+    desk.shell.write("mine.toml", "[[protect]]\nnames = [\"prod/*\"]");
+    desk.shell.write("other.toml", "");
+    desk.shell.run("run --once --config mine.toml").exits(0);
+    let paused = desk.shell.run("pause --for 1h --reason x --config other.toml").exits(0);
+    assert!(paused.stdout.contains("the state file undrift.db"));
+
+    one_sentence(desk.shell.run("run --once"), &["last run with a configuration file"]);
+    desk.shell.run("run --once --config other.toml").exits(0);
+    desk.shell.run("run --once").exits(0);
 }

@@ -11,9 +11,14 @@ async fn the_demo_tells_its_stories_with_no_account() {
         .environment
         .retain(|(name, _)| name.contains("METADATA") || name.contains("ENDPOINT"));
     let shown = desk.shell.run("demo").exits(0).stdout;
-    for part in
-        ["restored as", "attempt 3 failed", "3 restore calls in all, 1 dead letter", "redriven"]
-    {
+    for part in [
+        "restored within",
+        "attempt 3 failed",
+        "3 restore calls in all, 1 dead letter",
+        "redriven",
+        "re-created from escrow",
+        "it is still deleted",
+    ] {
         assert!(shown.contains(part), "{shown}");
     }
     let secrets = desk.shell.run("demo --json").json()["secrets"].take();
@@ -132,4 +137,13 @@ async fn reading_the_ledger_needs_no_credentials() {
         desk.shell.run(command).exits(0);
     }
     assert_eq!(desk.proxy.seen(), calls);
+}
+
+#[tokio::test]
+async fn retiring_a_parked_secret_clears_its_letter() {
+    let desk = Desk::after_deletion("").await;
+    desk.proxy.answer("RestoreSecret", Answer::Error(400, "InvalidParameterException"));
+    desk.shell.run("run --once").exits(1);
+    desk.shell.run("retire prod/db").exits(0);
+    assert_eq!(desk.shell.run("dlq list --json").json(), json!({ "dead_letters": [] }));
 }

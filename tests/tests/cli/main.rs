@@ -2,14 +2,15 @@
 
 mod bad_input;
 mod commands;
+mod escrow;
 mod lifecycle;
+mod terraform;
 
 use undrift_tests::account::Account;
+use undrift_tests::leak::MARKER as VALUE;
 use undrift_tests::proxy::Proxy;
 use undrift_tests::scene::{DB, PROTECT};
 use undrift_tests::shell::Shell;
-
-const VALUE: &str = "marker-7c1e9a";
 
 /// An account with one protected secret, and a shell whose calls go through a proxy.
 struct Desk {
@@ -35,6 +36,16 @@ impl Desk {
         desk.shell.run("run --once").exits(0);
         desk.account.schedule_deletion(DB).await;
         desk
+    }
+
+    /// As [`Desk::new`], once the secret has been escrowed under the key that is returned.
+    async fn with_escrow(rule: &str) -> (Self, String) {
+        let desk = Self::new().await;
+        let key = desk.account.create_key().await;
+        let config = format!("recreate_after = \"0s\"\n[escrow]\nkms_key = \"{key}\"\n{rule}");
+        desk.shell.write("undrift.toml", config);
+        desk.shell.run("run --once").exits(0);
+        (desk, key)
     }
 
     async fn is_back(&self) -> bool {

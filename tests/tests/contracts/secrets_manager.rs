@@ -10,16 +10,16 @@ use undrift_tests::proxy::{Answer, Proxy};
 
 const ARN: &str = "arn:aws:secretsmanager:us-east-1:111122223333:secret:prod/db-Ab12Cd";
 
-async fn behind_proxy() -> (Proxy, SecretsManager) {
+pub async fn behind_proxy() -> (Proxy, SecretsManager, Account) {
     let account = Account::on_moto().await;
     let proxy = Proxy::to(&account.endpoint);
-    let store = SecretsManager::new(&account.through(&proxy.endpoint).sdk());
-    (proxy, store)
+    let store = SecretsManager::new(&account.through(&proxy.endpoint).sdk(), account.place());
+    (proxy, store, account)
 }
 
 #[tokio::test]
 async fn only_not_found_means_gone() {
-    let (proxy, store) = behind_proxy().await;
+    let (proxy, store, _) = behind_proxy().await;
     for (status, code, kind) in [
         (400, "AccessDeniedException", FaultKind::Denied),
         (400, "ThrottlingException", FaultKind::Waiting),
@@ -40,7 +40,7 @@ async fn only_not_found_means_gone() {
 
 #[tokio::test]
 async fn a_restore_is_of_the_full_arn_and_an_arn_is_never_taken_for_a_name() {
-    let (proxy, store) = behind_proxy().await;
+    let (proxy, store, _) = behind_proxy().await;
     assert!(matches!(store.observe(&id(ARN)).await, Observation::Unreadable(_)));
     assert_eq!(proxy.count("DescribeSecret"), 0);
 
@@ -51,7 +51,8 @@ async fn a_restore_is_of_the_full_arn_and_an_arn_is_never_taken_for_a_name() {
 
 #[tokio::test]
 async fn a_replica_and_a_services_secret_have_an_owner_and_a_primary_has_none() {
-    let (proxy, store) = behind_proxy().await;
+    let (proxy, store, _) = behind_proxy().await;
+    proxy.answer("GetResourcePolicy", Answer::Body(json!({})));
     for (key, value, owner) in [
         ("PrimaryRegion", "us-east-1", None),
         ("PrimaryRegion", "eu-west-1", Some(Owner::Primary("eu-west-1".into()))),

@@ -1,18 +1,27 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use aws_sdk_secretsmanager::types::Tag;
 use undrift_aws::SecretsManager;
-use undrift_core::{FaultKind, Observation, SecretId};
+use undrift_core::{
+    Aspect, FaultKind, Observation, Order, Reapply, Secret, SecretId, Snapshot, ValueSource,
+    digests,
+};
 use undrift_engine::ports::Store;
 use undrift_sim::Cloud;
 use undrift_tests::account::Account;
 use undrift_tests::id;
+use undrift_tests::leak::MARKER;
 use undrift_tests::scene::PROTECT;
+
+use crate::{live, whole};
 
 /// What the contract needs done to a store from outside.
 trait People {
     async fn make(&self, name: &str);
     async fn rotate(&self, name: &str);
+    async fn tag(&self, name: &str, key: &str, value: &str);
+    async fn value(&self, name: &str) -> String;
     async fn delete(&self, name: &str);
     /// Returns once the name is free.
     async fn purge(&self, name: &str);
@@ -27,6 +36,14 @@ impl People for Arc<Cloud> {
         self.put_value(name, "second");
     }
 
+    async fn tag(&self, name: &str, key: &str, value: &str) {
+        self.set(name, Aspect::Tag(key.into()), Some(value));
+    }
+
+    async fn value(&self, name: &str) -> String {
+        self.secret(name).unwrap().value().unwrap().to_owned()
+    }
+
     async fn delete(&self, name: &str) {
         self.schedule_deletion(name);
     }
@@ -39,17 +56,20 @@ impl People for Arc<Cloud> {
 
 impl People for Account {
     async fn make(&self, name: &str) {
-        self.create(name, "first", PROTECT).await;
+        self.create(name, MARKER, PROTECT).await;
     }
 
     async fn rotate(&self, name: &str) {
-        self.secrets()
-            .put_secret_value()
-            .secret_id(name)
-            .secret_string("second")
-            .send()
-            .await
-            .unwrap();
+        self.put_value(name, &format!("{MARKER}-2")).await;
+    }
+
+    async fn tag(&self, name: &str, key: &str, value: &str) {
+        let tag = Tag::builder().key(key).value(value).build();
+        self.secrets().tag_resource().secret_id(name).tags(tag).send().await.unwrap();
+    }
+
+    async fn value(&self, name: &str) -> String {
+        self.read(name).await.unwrap().1
     }
 
     async fn delete(&self, name: &str) {
@@ -86,7 +106,10 @@ async fn contract(store: &dyn Store, people: &impl People) {
     let Observation::Live(second) = store.observe(&secret).await else { panic!("not live") };
     assert!(second.identity == first.identity && second.changed >= first.changed);
     assert!(first.version.is_some() && second.version.is_some() && second.version != first.version);
-    assert_eq!(list(store).await[&secret], Observation::Live(second.clone()));
+    assert_eq!(
+        list(store).await[&secret],
+        Observation::Live(Secret { read_directly: false, ..second.clone() })
+    );
 
     people.delete(name).await;
     let deleted = store.observe(&secret).await;
@@ -94,7 +117,9 @@ async fn contract(store: &dyn Store, people: &impl People) {
     assert!(
         deleted.secret().is_some_and(|it| it.tags == first.tags && it.changed >= second.changed)
     );
-    assert_eq!(list(store).await[&secret], deleted);
+    assert!(
+        matches!(&list(store).await[&secret], Observation::Recoverable { secret, .. } if secret.tags == first.tags)
+    );
 
     store.recover(&secret, &first.identity).await.unwrap();
     let Observation::Live(back) = store.observe(&secret).await else { panic!("not restored") };
@@ -120,14 +145,75 @@ async fn contract(store: &dyn Store, people: &impl People) {
     assert_eq!(list(store).await.len(), 111);
 }
 
+async fn snapshot_contract(store: &dyn Store, people: &impl People, key: &str) {
+    let (name, secret) = ("kept", id("kept"));
+    people.make(name).await;
+    people.rotate(name).await;
+    let first = store.snapshot(&secret, &whole(&live(store, name).await, key), None).await.unwrap();
+    people.tag(name, "team", "ours").await;
+    let (before, value) = (live(store, name).await, people.value(name).await);
+    let order = Order { value: ValueSource::LastSnapshot, ..whole(&before, key) };
+    let snapshot = store.snapshot(&secret, &order, Some(&first)).await.unwrap();
+    let manifest = store.inspect(&secret, &snapshot).await.unwrap();
+    assert_eq!((manifest.settings, manifest.has_value), (digests(&before.settings), true));
+
+    let mut damaged = snapshot.clone();
+    let middle = damaged.sealed.len() - 12;
+    damaged.sealed[middle] ^= 1;
+    let misfiled = Snapshot { version: None, ..snapshot.clone() };
+    for (name, wrong) in [("kept", &damaged), ("kept", &misfiled), ("other", &snapshot)] {
+        assert_eq!(store.inspect(&id(name), wrong).await.unwrap_err().kind, FaultKind::Permanent);
+        assert_eq!(store.recreate(&id(name), wrong).await.unwrap_err().kind, FaultKind::Permanent);
+    }
+
+    people.tag(name, "team", "theirs").await;
+    people.tag(name, "extra", "theirs").await;
+    people.tag(name, "allowed", "theirs").await;
+    let aspects = ["team", "extra"].map(|key| Aspect::Tag(key.into())).into();
+    let parts = Reapply {
+        identity: before.identity.clone(),
+        aspects,
+        value: false,
+        current: before.version.clone(),
+    };
+    store.reapply(&secret, &snapshot, &parts).await.unwrap();
+    let mut after = live(store, name).await;
+    assert_eq!(after.tags.remove("allowed").unwrap(), "theirs");
+    assert_eq!((after.tags, after.version), (before.tags.clone(), before.version.clone()));
+
+    // Where the name is taken it writes nothing, and some stores take the call for a replay.
+    let versions = live(store, name).await.versions;
+    assert!(
+        store
+            .recreate(&secret, &snapshot)
+            .await
+            .err()
+            .is_none_or(|it| it.kind == FaultKind::Waiting)
+    );
+    assert_eq!(live(store, name).await.versions, versions);
+    people.purge(name).await;
+    store.recreate(&secret, &snapshot).await.unwrap();
+    let back = live(store, name).await;
+    assert_eq!(
+        (back.version, back.tags, people.value(name).await),
+        (before.version, before.tags, value)
+    );
+
+    store.create(&id("made"), 48).await.unwrap();
+    assert_eq!(people.value("made").await.len(), 48);
+}
+
 #[tokio::test(start_paused = true)]
 async fn simulated() {
     let cloud = Cloud::new(1);
     contract(&*cloud, &cloud).await;
+    snapshot_contract(&*cloud, &cloud, "key").await;
 }
 
 #[tokio::test]
 async fn secrets_manager_on_moto() {
     let account = Account::on_moto().await;
-    contract(&SecretsManager::new(&account.sdk()), &account).await;
+    let store = SecretsManager::new(&account.sdk(), account.place());
+    contract(&store, &account).await;
+    snapshot_contract(&store, &account, &account.create_key().await).await;
 }

@@ -1,17 +1,18 @@
 //! The process dies before or after each call in turn, and the end is the same.
 
-use undrift_core::{FaultKind, State};
+use undrift_core::{Aspect, FaultKind, State};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, Scene, protected};
+use undrift_tests::scene::{DB, Scene, assert_whole, furnished, protected, protected_by};
 
 /// Runs a story once for each crash point within its first `window`, and returns how many there were.
 async fn at_every_point(
+    given: impl AsyncFn() -> World,
     window: &str,
     begin: impl Fn(&World),
     expect: impl AsyncFn(&World, usize),
 ) -> usize {
     for point in 0.. {
-        let mut world = protected().await;
+        let mut world = given().await;
         begin(&world);
         world.cloud.crash_at(point);
         world.pass(window).await;
@@ -37,13 +38,13 @@ async fn restored_once(world: &World, point: usize) {
 
 #[tokio::test(start_paused = true)]
 async fn a_restore_from_an_event() {
-    assert!(at_every_point("1s", |world| world.delete(DB), restored_once).await >= 20);
+    assert!(at_every_point(protected, "1s", |world| world.delete(DB), restored_once).await >= 20);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_restore_from_a_sweep() {
     let begin = |world: &World| world.cloud.schedule_deletion(DB);
-    assert!(at_every_point("5m", begin, restored_once).await >= 35);
+    assert!(at_every_point(protected, "5m", begin, restored_once).await >= 35);
 }
 
 #[tokio::test(start_paused = true)]
@@ -61,5 +62,79 @@ async fn a_parking() {
         letters.dedup();
         assert_eq!((notices.len(), letters.len()), (1, 1), "point {point}");
     };
-    assert!(at_every_point("12m", begin, expect).await >= 50);
+    assert!(at_every_point(protected, "12m", begin, expect).await >= 50);
+}
+
+/// The story ends with the secret as it was, no version added, and one notice of this kind.
+async fn ends_whole(config: &str, window: &str, begin: impl Fn(&World), kind: &str) -> usize {
+    let before = furnished(config).await.cloud.secret(DB).unwrap();
+    let expect = async |world: &World, point| {
+        assert_eq!(world.state(DB).await, State::Healthy, "point {point}");
+        assert_whole(world, &before);
+        assert!(
+            world.cloud.secret(DB).unwrap().versions.iter().all(|it| before.versions.contains(it))
+        );
+        let mut notices = world.cloud.notices();
+        notices.dedup_by(|a, b| a.id == b.id);
+        assert!(notices.len() == 1 && notices[0].kind == kind, "point {point}: {notices:?}");
+    };
+    at_every_point(async || furnished(config).await, window, begin, expect).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recreation() {
+    assert!(ends_whole("", "3m", |world| world.purge(DB), "recreated").await >= 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_teardown() {
+    let begin = |world: &World| {
+        world.cloud.set(DB, Aspect::Policy, None);
+        world.delete(DB);
+    };
+    assert!(ends_whole("", "1s", begin, "restored").await >= 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert() {
+    let begin = |world: &World| {
+        world.cloud.set(DB, Aspect::Tag("team".into()), Some("theirs"));
+        world.cloud.set(DB, Aspect::Tag("extra".into()), Some("theirs"));
+        world.event(DB, None);
+    };
+    assert!(
+        ends_whole("[[protect]]\non_config_change = \"revert\"", "1s", begin, "reverted").await
+            >= 30
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_escrow() {
+    let begin = |world: &World| {
+        world.cloud.put_value(DB, "second");
+        world.event(DB, None);
+    };
+    let expect = async |world: &World, point| {
+        let status = world.status(DB).await;
+        let newest = status.snapshots.unwrap().remove(0).version;
+        assert_eq!((status.state, newest), (State::Healthy, status.version), "point {point}");
+        assert_eq!((world.writes(), world.notice_kinds()), (0, vec![]), "point {point}");
+    };
+    assert!(at_every_point(protected, "1s", begin, expect).await >= 16);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_creation() {
+    const NEW: &str = "prod/new";
+    let config = format!("[[require]]\nname = \"{NEW}\"\ncreate = {{ random = 32 }}");
+    let given = async || {
+        let world = protected_by("").await;
+        world.configure(&config).await;
+        world
+    };
+    let expect = async |world: &World, point| {
+        let versions = world.cloud.secret(NEW).unwrap().versions.len();
+        assert_eq!((world.state(NEW).await, versions), (State::Healthy, 1), "point {point}");
+    };
+    assert!(at_every_point(given, "3m", |world| drop(world.event(NEW, None)), expect).await >= 30);
 }

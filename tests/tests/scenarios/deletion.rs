@@ -1,9 +1,9 @@
 //! A secret is deleted, in each of the ways that it can be.
 
-use undrift_core::{Event, FaultKind, Owner, ParkReason, State};
+use undrift_core::{Aspect, Event, FaultKind, Owner, ParkReason, State};
 use undrift_engine::ports::Metric;
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, PROTECT, Scene, protected};
+use undrift_tests::scene::{DB, PROTECT, Scene, protected, protected_by};
 
 #[tokio::test(start_paused = true)]
 async fn a_deletion_is_undone_from_its_event_with_one_notice_that_names_its_author() {
@@ -21,7 +21,7 @@ async fn a_deletion_is_undone_from_its_event_with_one_notice_that_names_its_auth
     assert_eq!(world.state(DB).await, State::Healthy);
     assert_eq!(world.notice_kinds(), ["restored"]);
     assert!(world.cloud.notices()[0].body[0].contains("role/cleanup"));
-    assert_eq!(world.cloud.metric(Metric::Restored), [1]);
+    assert_eq!(world.cloud.metric(Metric::Repaired), [1]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,8 +59,9 @@ async fn many_events_in_many_workers_make_one_restore_and_one_notice() {
 async fn a_late_event_is_kept_in_the_history_and_not_blamed_for_the_next_deletion() {
     let mut world = protected().await;
     world.cloud.schedule_deletion(DB);
+    let late = world.lost_event(DB, Some("role/late"));
     world.pass("5m").await;
-    world.event(DB, Some("role/late"));
+    world.cloud.enqueue(&late.encode());
     world.pass("1m").await;
     world.cloud.schedule_deletion(DB);
     world.pass("5m").await;
@@ -89,12 +90,13 @@ async fn a_new_value_is_followed_and_a_tag_edit_is_not_taken_for_one() {
     world.cloud.create("prod/tagged", Some("first"), PROTECT);
     world.pass("5m").await;
     world.cloud.put_value(DB, "second");
-    world.cloud.edit("prod/tagged", |it| drop(it.tags.insert("team".into(), "a".into())));
+    world.cloud.set("prod/tagged", Aspect::Tag("team".into()), Some("a"));
     world.pass("5m").await;
 
     let version = world.cloud.secret(DB).unwrap().versions.remove(1).0;
     assert_eq!(world.events(DB).await, [Event::Enrolled, Event::NewValue { version }]);
-    assert_eq!(world.events("prod/tagged").await, [Event::Enrolled]);
+    let followed = Event::NewSettings { aspects: [Aspect::Tag("team".into())].into(), by: None };
+    assert_eq!(world.events("prod/tagged").await, [Event::Enrolled, followed]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,8 +118,8 @@ async fn a_secret_that_was_deleted_before_first_sight_is_reported_and_left() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_forced_delete_is_parked_as_lost_once_it_has_stayed_gone() {
-    let mut world = protected().await;
+async fn without_escrow_a_purge_is_parked_as_lost_once_it_has_stayed_gone() {
+    let mut world = protected_by("[[protect]]\nescrow = false").await;
     world.cloud.force_delete(DB);
     world.event(DB, Some("role/cleanup"));
     world.pass("2m").await;
@@ -170,7 +172,7 @@ async fn replicas_and_service_owned_secrets_are_reported_with_no_writes_or_retri
         world.cloud.edit(DB, |secret| secret.owner = Some(owner));
         world.pass("1m").await;
         world.delete(DB);
-        world.engine.restore(&undrift_tests::id(DB), &"someone".into()).await.unwrap();
+        world.engine.restore(&undrift_tests::id(DB), None, &"someone".into()).await.unwrap();
         world.pass("1m").await;
         let reads = world.count(Call::Observe);
         world.pass("1h").await;

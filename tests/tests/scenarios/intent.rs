@@ -1,10 +1,10 @@
 //! People say what they mean: retire, pause and restore.
 
-use undrift_core::{FaultKind, State};
+use undrift_core::{FaultKind, Refusal, State};
 use undrift_engine::Error;
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, time};
+use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, protected_by, time};
 
 #[tokio::test(start_paused = true)]
 async fn a_retired_secret_stays_deleted_until_the_retirement_is_undone() {
@@ -120,7 +120,7 @@ async fn a_pause_of_one_secret_holds_no_other_and_outlasts_the_pause_of_all() {
     world.pause(None, "1d").await;
     world.delete(DB);
     world.delete("prod/api");
-    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
     world.engine.resume(None, &operator()).await.unwrap();
     world.pass("1h").await;
     assert_eq!((world.is_live(DB), world.is_live("prod/api")), (false, true));
@@ -132,7 +132,7 @@ async fn restore_skips_the_backoff() {
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied).times(1));
     world.delete(DB);
     world.pass("1s").await;
-    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
     world.pass("1s").await;
     assert_eq!(world.state(DB).await, State::Healthy);
 }
@@ -142,7 +142,7 @@ async fn restore_brings_back_a_retired_secret_and_leaves_it_retired() {
     let mut world = protected().await;
     world.engine.retire(&id(DB), &operator(), None).await.unwrap();
     world.delete(DB);
-    world.engine.restore(&id(DB), &operator()).await.unwrap();
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
     world.pass("1m").await;
     assert_eq!((world.is_live(DB), world.state(DB).await), (true, State::Retired));
 
@@ -164,17 +164,70 @@ async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_pu
     world.pass("1m").await;
 
     for name in ["watched", "early"] {
-        world.engine.restore(&id(name), &operator()).await.unwrap();
+        world.engine.restore(&id(name), None, &operator()).await.unwrap();
         world.pass("1s").await;
         assert_eq!(world.state(name).await, State::Healthy);
     }
-    let refused = world.engine.restore(&id("stranger"), &operator()).await;
+    let refused = world.engine.restore(&id("stranger"), None, &operator()).await;
     assert!(matches!(refused, Err(Error::Unprotected(..))));
 
     world.cloud.force_delete("watched");
     world.pass("1m").await;
     assert!(matches!(
-        world.engine.restore(&id("watched"), &operator()).await,
-        Err(Error::Purged(_))
+        world.engine.restore(&id("watched"), None, &operator()).await,
+        Err(Error::Refused(_, Refusal::Purged))
     ));
+}
+
+const PIPELINE: &str = "arn:aws:iam::111122223333:role/deploy";
+
+async fn with_pipeline() -> World {
+    protected_by(&format!("[[protect]]\nretired_by = [\"{PIPELINE}\"]")).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipelines_deletion_retires_it_even_when_the_sweep_sees_it_first() {
+    for late in ["0s", "8m"] {
+        let mut world = with_pipeline().await;
+        world.cloud.schedule_deletion(DB);
+        let event = world.lost_event(DB, Some(PIPELINE));
+        world.pass(late).await;
+        world.cloud.enqueue(&event.encode());
+        world.pass("1d").await;
+        assert_eq!(
+            (world.state(DB).await, world.writes(), world.notice_kinds()),
+            (State::Retired, 0, vec!["retired"])
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_wait() {
+    let mut world = with_pipeline().await;
+    world.delete(DB);
+    world.pass("1s").await;
+    assert!(world.is_live(DB));
+
+    world.cloud.schedule_deletion(DB);
+    world.pass("8m").await;
+    assert!(!world.is_live(DB));
+    world.pass("30m").await;
+    assert!(world.is_live(DB));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipelines_deletion_does_not_retire_a_later_namesake() {
+    let mut world = with_pipeline().await;
+    world.cloud.force_delete(DB);
+    let event = world.lost_event(DB, Some(PIPELINE));
+    world.cloud.enqueue(&event.encode());
+    world.pass("10m").await;
+    world.cloud.create(DB, Some("second"), &[]);
+    world.pass("10m").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+
+    world.cloud.schedule_deletion(DB);
+    world.cloud.enqueue(&event.encode());
+    world.pass("30m").await;
+    assert!(world.is_live(DB));
 }

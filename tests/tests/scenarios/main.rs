@@ -2,9 +2,14 @@
 
 mod crashes;
 mod deletion;
+mod drift;
+mod escrow;
 mod failures;
 mod intent;
 mod messages;
 mod parking;
+mod purge;
+mod require;
 mod selection;
 mod sweep;
+mod teardown;

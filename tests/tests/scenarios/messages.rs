@@ -1,6 +1,6 @@
 //! Batches, deadlines, and messages or records that cannot be read.
 
-use undrift_core::{FaultKind, State};
+use undrift_core::{Config, FaultKind, State};
 use undrift_engine::ports::{Key, Ledger};
 use undrift_engine::{Delivery, Disposition, Pick};
 use undrift_sim::{Call, Effect, Trouble, World};
@@ -128,5 +128,15 @@ async fn a_damaged_newer_or_misfiled_record_is_refused_and_left_as_it_was() {
         assert_eq!(world.cloud.get(&key).await.unwrap().unwrap().0, body);
         assert_eq!((world.count(Call::Recover), world.cloud.dead_letters().len()), (0, 1));
         assert_eq!(world.engine.overview(None).await.unwrap().secrets[0].state, State::Unknown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_push_mends_a_damaged_configuration_and_leaves_a_newer_one() {
+    for (stored, replaced) in [("{", true), (r#"{"format":2}"#, false)] {
+        let world = World::new(1);
+        world.cloud.put(&Key::Config, stored, None).await.unwrap();
+        assert_eq!(world.engine.push_config(&Config::default()).await.is_ok(), replaced);
+        assert_eq!(world.cloud.get(&Key::Config).await.unwrap().unwrap().0 != stored, replaced);
     }
 }

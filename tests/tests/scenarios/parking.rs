@@ -2,6 +2,7 @@
 
 use undrift_core::{FaultKind, Job, Nonce, ParkReason, State};
 use undrift_engine::Pick;
+use undrift_engine::ports::Metric;
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::id;
 use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected};
@@ -106,11 +107,14 @@ async fn a_notice_or_letter_that_cannot_be_sent_is_owed_until_it_can() {
         world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Permanent));
         world.cloud.inject(Trouble::failing(call, FaultKind::Transient));
         world.delete(DB);
-        world.pass("3h").await;
+        world.pass("1d").await;
         assert_eq!(world.cloud.notices().len() + world.cloud.dead_letters().len(), 1);
+        assert!((24..=31).contains(&world.count(call)), "{}", world.count(call));
+        assert_eq!(world.cloud.metric(Metric::Parked), [1]);
+        assert_eq!(world.cloud.metric(Metric::Overdue).last(), Some(&1));
 
         world.cloud.heal();
-        world.pass("1h").await;
+        world.pass("2h").await;
         assert_eq!((world.notice_kinds(), world.cloud.dead_letters().len()), (vec!["parked"], 1));
     }
 }

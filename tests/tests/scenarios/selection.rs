@@ -1,8 +1,8 @@
 //! What is protected, and what ends that.
 
-use undrift_core::{Config, State};
-use undrift_engine::{Action, Engine, Host};
-use undrift_sim::{Call, World};
+use undrift_core::{Aspect, Config, FaultKind, State};
+use undrift_engine::Action;
+use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, protected};
 
 const RULES: &str = r#"
@@ -18,16 +18,15 @@ const RULES: &str = r#"
     tags = { team = "payments", tier = "1" }
 "#;
 
+type Tag = (&'static str, &'static str);
+
 fn tag(world: &World, key: &str, value: Option<&str>) {
-    world.cloud.edit(DB, |secret| match value {
-        Some(value) => drop(secret.tags.insert(key.into(), value.into())),
-        None => drop(secret.tags.remove(key)),
-    });
+    world.cloud.set(DB, Aspect::Tag(key.into()), value);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_first_matching_rule_decides_and_then_the_tag() {
-    let cases: [(&str, &[(&str, &str)], Action); 11] = [
+    let cases: [(&str, &[Tag], Action); 11] = [
         ("prod/deep/down/db", &[], Action::Protect),
         ("prod/audit/log", PROTECT, Action::Watch),
         ("prod/off", &[("undrift", "off")], Action::Protect),
@@ -130,7 +129,10 @@ async fn turning_report_into_repair_restores_what_was_being_reported() {
     world.configure("[[protect]]\non_delete = \"report\"").await;
     world.delete(DB);
     world.pass("1h").await;
-    assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Drifted, vec!["drifted"]));
+    assert_eq!(
+        (world.state(DB).await, world.notice_kinds()),
+        (State::Drifted, vec!["retired", "drifted"])
+    );
 
     world.configure("").await;
     world.pass("5m").await;
@@ -140,12 +142,54 @@ async fn turning_report_into_repair_restores_what_was_being_reported() {
 #[tokio::test(start_paused = true)]
 async fn a_secret_outside_the_prefix_is_counted_and_left_alone() {
     let mut world = World::new(1);
-    world.engine =
-        Engine::new(world.cloud.ports(), Host { prefix: "prod/".into(), ..Host::default() });
+    world.host.reach.prefixes = vec!["prod/".into()];
+    world.restart();
     world.cloud.create("dev/db", Some("first"), PROTECT);
     let report = world.engine.sweep(World::SWEEP_PERIOD, None).await.unwrap();
     world.event("dev/db", None);
     world.pass("1m").await;
-    assert_eq!((report.outside_prefix, report.enrolled), (1, 0));
+    assert_eq!((report.outside_prefix, report.enrolled, world.count(Call::Observe)), (1, 0, 0));
     assert!(world.engine.overview(None).await.unwrap().secrets.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn narrowing_the_prefix_retires_what_falls_outside_without_reading_it() {
+    let mut world = protected().await;
+    world.host.reach.prefixes = vec!["dev/".into()];
+    world.restart();
+    let reads = world.count(Call::Observe);
+    world.pass("1h").await;
+
+    assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Retired, vec!["retired"]));
+    assert_eq!(world.count(Call::Observe), reads);
+}
+
+#[tokio::test(start_paused = true)]
+async fn weakening_the_tag_to_watch_is_announced_once_and_shown() {
+    let mut world = protected().await;
+    tag(&world, "undrift", Some("watch"));
+    world.pass("2d").await;
+
+    assert!(world.status(DB).await.watched);
+    let titles: Vec<_> = world.cloud.notices().into_iter().map(|it| it.title).collect();
+    assert_eq!(titles, ["prod/db is now only watched"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retired_secret_that_is_selected_again_and_cannot_be_read_is_asked_for_seldom() {
+    let mut world = protected().await;
+    tag(&world, "undrift", Some("off"));
+    world.pass("5m").await;
+    tag(&world, "undrift", Some("protect"));
+    world.cloud.inject(Trouble::failing(Call::Observe, FaultKind::Denied));
+    let reads = world.count(Call::Observe);
+    for _ in 0..60 {
+        world.event(DB, None);
+        world.pass("1m").await;
+    }
+    assert_eq!(world.count(Call::Observe) - reads, 4);
+
+    world.cloud.heal();
+    world.pass("20m").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
 }

@@ -1,6 +1,6 @@
 //! The sweep alone reaches the same end as events, and status says only what was seen.
 
-use undrift_core::{FaultKind, ParkReason, State};
+use undrift_core::{FaultKind, State};
 use undrift_engine::ports::Metric;
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, protected, time};
@@ -66,7 +66,7 @@ async fn a_sweep_that_runs_out_of_time_goes_on_at_the_next_tick() {
     world.next_sweep = None;
     world.pass("3m").await;
     assert!(world.is_live(&name(340)));
-    assert_eq!(world.status(&name(3)).await.park_reason, Some(ParkReason::Lost));
+    assert!(world.is_live(&name(3)));
     assert!(
         world.count(Call::Observe) - reads < 20,
         "names listed in the first run were read again"
@@ -122,7 +122,7 @@ async fn enrolments_are_capped_and_a_deletion_does_not_wait_for_them() {
     let mut world = estate(5200);
     world.next_sweep = None;
     let report = sweep(&world).await;
-    assert_eq!((report.enrolled, report.queued), (5200, 5000));
+    assert_eq!((report.enrolled, report.queued, report.postponed), (5200, 5000, 200));
     assert_eq!(world.state(&name(5199)).await, State::Unknown);
 
     world.cloud.lose_queued_jobs();
@@ -153,4 +153,14 @@ async fn a_deleted_secret_is_not_healthy_while_no_worker_takes_its_job() {
         tokio::time::sleep(World::SWEEP_PERIOD.unsigned_abs()).await;
     }
     assert_eq!(world.cloud.metric(Metric::Overdue).last(), Some(&1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deployment_whose_workers_never_ran_is_overdue() {
+    let world = estate(3);
+    for _ in 0..5 {
+        sweep(&world).await;
+        tokio::time::sleep(time("301s").unsigned_abs()).await;
+    }
+    assert_eq!(world.cloud.metric(Metric::Overdue), [0, 0, 0, 3, 3]);
 }

@@ -1,0 +1,92 @@
+//! Secrets Manager for an embedded engine: signed in to at first use, and only in the account and
+//! region that the state file belongs to.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+use undrift_aws::{Caller, SecretsManager};
+use undrift_core::{
+    Baseline, Fault, Identity, Manifest, Observation, Order, Reapply, SecretId, Snapshot,
+};
+use undrift_embedded::StateFile;
+use undrift_engine::ports::{Page, Store};
+
+/// The store, and the name of its account and region.
+pub async fn sign_in() -> Result<(SecretsManager, String), Fault> {
+    let sdk = undrift_aws::sdk_config().await?;
+    let place = Caller::identify(&sdk).await?.place;
+    Ok((SecretsManager::new(&sdk, place.clone()), place.to_string()))
+}
+
+pub struct LazyStore {
+    store: OnceCell<SecretsManager>,
+    state: Arc<StateFile>,
+}
+
+impl LazyStore {
+    pub fn new(store: Option<SecretsManager>, state: Arc<StateFile>) -> Self {
+        Self { store: OnceCell::new_with(store), state }
+    }
+
+    async fn get(&self) -> Result<&SecretsManager, Fault> {
+        let connect = || async {
+            let (store, place) = sign_in().await?;
+            self.state.bind(&place)?;
+            Ok(store)
+        };
+        self.store.get_or_try_init(connect).await
+    }
+}
+
+#[async_trait]
+impl Store for LazyStore {
+    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
+        self.get().await?.list(cursor).await
+    }
+
+    async fn observe(&self, secret: &SecretId) -> Observation {
+        match self.get().await {
+            Ok(store) => store.observe(secret).await,
+            Err(fault) => Observation::Unreadable(fault),
+        }
+    }
+
+    async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
+        self.get().await?.recover(secret, identity).await
+    }
+
+    async fn snapshot(
+        &self,
+        secret: &SecretId,
+        order: &Order,
+        last: Option<&Snapshot>,
+    ) -> Result<Snapshot, Fault> {
+        self.get().await?.snapshot(secret, order, last).await
+    }
+
+    async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault> {
+        self.get().await?.inspect(secret, snapshot).await
+    }
+
+    async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {
+        self.get().await?.recreate(secret, snapshot).await
+    }
+
+    async fn reapply(
+        &self,
+        secret: &SecretId,
+        snapshot: &Snapshot,
+        parts: &Reapply,
+    ) -> Result<(), Fault> {
+        self.get().await?.reapply(secret, snapshot, parts).await
+    }
+
+    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
+        self.get().await?.create(secret, random).await
+    }
+
+    fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String {
+        undrift_aws::import_blocks(secret, baseline)
+    }
+}

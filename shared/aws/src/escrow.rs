@@ -1,0 +1,85 @@
+//! The escrow port on DynamoDB, in a table of its own so that a sweep never reads it.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::types::AttributeValue::{self, B, S};
+use undrift_core::{Deposit, Fault, Nonce, SecretId, VersionId};
+use undrift_engine::ports::Escrow;
+
+use crate::fault;
+
+type Item = HashMap<String, AttributeValue>;
+
+pub struct DynamoEscrow {
+    client: Client,
+    table: String,
+}
+
+impl DynamoEscrow {
+    pub fn new(config: &SdkConfig, table: &str) -> Self {
+        Self { client: Client::new(config), table: table.to_owned() }
+    }
+}
+
+fn key(secret: &SecretId, id: Nonce) -> Item {
+    Item::from([("secret".to_owned(), S(secret.to_string())), ("id".to_owned(), S(id.to_string()))])
+}
+
+/// An item whose time is damaged counts as very old, so that it is erased in the end.
+fn deposit(item: &Item) -> Option<Deposit> {
+    let text = |attribute| item.get(attribute)?.as_s().ok();
+    Some(Deposit {
+        id: text("id")?.clone().try_into().ok()?,
+        version: text("version").map(|it| VersionId(it.as_str().into())),
+        stored: text("stored").and_then(|it| it.parse().ok()).unwrap_or_default(),
+    })
+}
+
+#[async_trait]
+impl Escrow for DynamoEscrow {
+    async fn put(&self, secret: &SecretId, deposit: &Deposit, sealed: &[u8]) -> Result<(), Fault> {
+        let mut item = key(secret, deposit.id);
+        item.insert("stored".to_owned(), S(deposit.stored.to_string()));
+        item.insert("sealed".to_owned(), B(sealed.into()));
+        item.extend(deposit.version.as_ref().map(|it| ("version".to_owned(), S(it.0.to_string()))));
+        let answer =
+            self.client.put_item().table_name(&self.table).set_item(Some(item)).send().await;
+        answer.map(drop).map_err(|error| fault("dynamodb:PutItem", &self.table, &error))
+    }
+
+    async fn get(&self, secret: &SecretId, id: Nonce) -> Result<Option<Vec<u8>>, Fault> {
+        let request = self.client.get_item().table_name(&self.table).consistent_read(true);
+        let answer = request.set_key(Some(key(secret, id))).send().await;
+        let item = answer.map_err(|error| fault("dynamodb:GetItem", &self.table, &error))?.item;
+        Ok(item.and_then(|item| Some(item.get("sealed")?.as_b().ok()?.as_ref().to_vec())))
+    }
+
+    async fn list(&self, secret: &SecretId) -> Result<Vec<Deposit>, Fault> {
+        let request = self
+            .client
+            .query()
+            .table_name(&self.table)
+            .consistent_read(true)
+            .key_condition_expression("secret = :secret")
+            .expression_attribute_values(":secret", S(secret.to_string()))
+            .projection_expression("id, version, #stored")
+            .expression_attribute_names("#stored", "stored");
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.map_err(|error| fault("dynamodb:Query", &self.table, &error))?;
+        Ok(items.iter().filter_map(deposit).collect())
+    }
+
+    async fn erase(&self, secret: &SecretId, id: Nonce) -> Result<(), Fault> {
+        let answer = self
+            .client
+            .delete_item()
+            .table_name(&self.table)
+            .set_key(Some(key(secret, id)))
+            .send()
+            .await;
+        answer.map(drop).map_err(|error| fault("dynamodb:DeleteItem", &self.table, &error))
+    }
+}

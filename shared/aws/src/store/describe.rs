@@ -1,0 +1,151 @@
+//! From a listing or a description to an observation.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
+use aws_sdk_secretsmanager::primitives::DateTime;
+use aws_sdk_secretsmanager::types::{ReplicationStatusType, SecretListEntry, StatusType};
+use jiff::Timestamp;
+use undrift_core::{
+    Aspect, Fault, FaultKind, Identity, Observation, Owner, Secret, SecretId, Tags, VersionId,
+};
+use undrift_engine::ports::Page;
+
+use super::settings::{self, Rotation};
+use super::{NOT_FOUND, SecretsManager, conflict_or_fault, is_name};
+use crate::{Place, fault};
+
+/// What only a direct read shows.
+struct Unlisted {
+    policy: Option<String>,
+    replicas: Vec<ReplicationStatusType>,
+}
+
+impl SecretsManager {
+    pub(super) async fn list_page(
+        &self,
+        cursor: Option<&str>,
+    ) -> Result<Page<(SecretId, Observation)>, Fault> {
+        let request = self.client.list_secrets().include_planned_deletion(true).max_results(100);
+        let answer = request.set_next_token(cursor.map(str::to_owned)).send().await;
+        let page = answer.map_err(|error| fault("secretsmanager:ListSecrets", "*", &error))?;
+        let named =
+            |entry: SecretListEntry| Some((entry.name()?.parse().ok()?, observation(&entry, None)));
+        let items = page.secret_list.unwrap_or_default().into_iter().filter_map(named).collect();
+        Ok(Page { items, next: page.next_token.filter(|token| !token.is_empty()) })
+    }
+
+    pub(super) async fn describe(&self, name: &str) -> Result<Observation, Fault> {
+        let refuse = |why: String| Err(Fault::new(FaultKind::Permanent, why));
+        if !is_name(name) {
+            return refuse(format!("`{name}` is not a name in Secrets Manager"));
+        }
+        let found = match self.client.describe_secret().secret_id(name).send().await {
+            Ok(found) if found.name() == Some(name) => found,
+            Ok(_) => {
+                return refuse(format!(
+                    "secretsmanager:DescribeSecret on {name} described another secret"
+                ));
+            }
+            Err(error) if error.code() == Some(NOT_FOUND) => return Ok(Observation::Gone),
+            Err(error) => return Err(fault("secretsmanager:DescribeSecret", name, &error)),
+        };
+        let entry = SecretListEntry::builder()
+            .set_arn(found.arn)
+            .set_description(found.description)
+            .set_kms_key_id(found.kms_key_id)
+            .set_rotation_enabled(found.rotation_enabled)
+            .set_rotation_lambda_arn(found.rotation_lambda_arn)
+            .set_rotation_rules(found.rotation_rules)
+            .set_secret_versions_to_stages(found.version_ids_to_stages)
+            .set_last_changed_date(found.last_changed_date)
+            .set_deleted_date(found.deleted_date)
+            .set_tags(found.tags)
+            .set_owning_service(found.owning_service)
+            .set_primary_region(found.primary_region)
+            .build();
+        let policy = match entry.arn() {
+            Some(arn) if entry.deleted_date.is_none() && owner(&entry).is_none() => {
+                let answer = self.client.get_resource_policy().secret_id(arn).send().await;
+                let action = "secretsmanager:GetResourcePolicy";
+                answer.map_err(|error| conflict_or_fault(action, arn, &error))?.resource_policy
+            }
+            _ => None,
+        };
+        Ok(observation(
+            &entry,
+            Some(Unlisted { policy, replicas: found.replication_status.unwrap_or_default() }),
+        ))
+    }
+}
+
+fn observation(entry: &SecretListEntry, unlisted: Option<Unlisted>) -> Observation {
+    let Some(arn) = entry.arn() else {
+        let message = "Secrets Manager described a secret without its ARN";
+        return Observation::Unreadable(Fault::new(FaultKind::Transient, message));
+    };
+    let stages: BTreeMap<_, _> = entry.secret_versions_to_stages.iter().flatten().collect();
+    let labelled = |label: &str| {
+        let found = stages.iter().find(|(_, labels)| labels.iter().any(|it| it == label));
+        found.map(|(id, _)| VersionId(id.as_str().into()))
+    };
+    let (version, pending) = (labelled("AWSCURRENT"), labelled("AWSPENDING"));
+    let tag = |tag: &aws_sdk_secretsmanager::types::Tag| {
+        Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))
+    };
+    let tags: Tags = entry.tags().iter().filter_map(tag).collect();
+    let secret = Secret {
+        identity: Identity(arn.into()),
+        rotating: pending.is_some() && pending != version,
+        version,
+        versions: stages.keys().map(|id| VersionId(id.as_str().into())).collect(),
+        changed: entry.last_changed_date.and_then(timestamp),
+        read_directly: unlisted.is_some(),
+        settings: settings::weigh(contents(entry, &tags, unlisted), arn),
+        tags,
+        owner: owner(entry),
+    };
+    match entry.deleted_date {
+        Some(date) => Observation::Recoverable { secret, stamp: timestamp(date) },
+        None => Observation::Live(secret),
+    }
+}
+
+fn contents(
+    entry: &SecretListEntry,
+    tags: &Tags,
+    unlisted: Option<Unlisted>,
+) -> BTreeMap<Aspect, String> {
+    let (policy, replicas) = unlisted.map(|it| (it.policy, it.replicas)).unwrap_or_default();
+    let single = [
+        (Aspect::Policy, policy),
+        (Aspect::Key, settings::customer_key(entry.kms_key_id()).map(str::to_owned)),
+        (Aspect::Description, entry.description.clone()),
+        (Aspect::Rotation, Rotation::of(entry).map(|rotation| rotation.encode())),
+    ];
+    let single = single
+        .into_iter()
+        .filter_map(|(aspect, it)| Some((aspect, it.filter(|it| !it.is_empty())?)));
+    // Nobody can write an `aws:` tag, so none could be put back.
+    let tags = tags.iter().filter(|(key, _)| !key.starts_with("aws:"));
+    let tags = tags.map(|(key, value)| (Aspect::Tag(key.clone()), value.clone()));
+    let replicas =
+        replicas.iter().filter(|it| it.status != Some(StatusType::Failed)).filter_map(|it| {
+            let key = settings::customer_key(it.kms_key_id()).unwrap_or_default();
+            Some((Aspect::Replica(it.region.clone()?), key.to_owned()))
+        });
+    single.chain(tags).chain(replicas).collect()
+}
+
+fn owner(entry: &SecretListEntry) -> Option<Owner> {
+    let home = entry.arn().and_then(Place::of_arn).map(|place| place.region);
+    let service = entry.owning_service().filter(|service| !service.is_empty());
+    let primary = entry.primary_region().filter(|region| Some(*region) != home.as_deref());
+    service.map(|it| Owner::Service(it.into())).or(primary.map(|it| Owner::Primary(it.into())))
+}
+
+/// Dates arrive as floating-point seconds, so they are rounded to the service's milliseconds.
+fn timestamp(date: DateTime) -> Option<Timestamp> {
+    let exact = Timestamp::from_nanosecond(date.as_nanos()).ok()?;
+    exact.round(jiff::Unit::Millisecond).ok()
+}

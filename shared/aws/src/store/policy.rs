@@ -1,0 +1,95 @@
+//! Comparing resource policies by meaning, so that AWS's reformatting is not drift.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+/// One text for all the ways of writing a policy. The secret's own ARN is left out of it, as a
+/// re-created secret has a new one.
+pub fn meaning(policy: &str, own_arn: &str) -> String {
+    let Ok(parsed) = serde_json::from_str::<Value>(policy) else {
+        return policy.to_owned();
+    };
+    normal(&parsed, &[]).to_string().replace(own_arn, "<own ARN>")
+}
+
+/// `path` is the keys above `value`.
+fn normal(value: &Value, path: &[&str]) -> Value {
+    match (value, path) {
+        // Every list in a policy is a set, and a set of one is the same as its member.
+        (Value::Array(items), _) => {
+            let set: BTreeSet<_> =
+                items.iter().map(|item| normal(item, path).to_string()).collect();
+            let mut items: Vec<Value> = set.iter().filter_map(|it| it.parse().ok()).collect();
+            if items.len() == 1 { items.remove(0) } else { items.into() }
+        }
+        (Value::Object(fields), _) => {
+            let is_condition_key = matches!(path, ["Statement", "Condition", _]);
+            let fields = fields.iter().filter(|(key, value)| !(*key == "Sid" && *value == ""));
+            let field = |(key, value): (&String, &Value)| {
+                let name = if is_condition_key { key.to_lowercase() } else { key.clone() };
+                (name, normal(value, &[path, &[key.as_str()]].concat()))
+            };
+            json!(fields.map(field).collect::<BTreeMap<_, _>>())
+        }
+        (Value::String(all), ["Statement", "Principal" | "NotPrincipal"]) if all == "*" => {
+            json!({ "AWS": "*" })
+        }
+        (Value::String(principal), ["Statement", "Principal" | "NotPrincipal", "AWS"]) => {
+            // AWS rewrites an account id as that account's root.
+            let root = principal.strip_suffix(":root").and_then(|arn| arn.split_once(":iam::"));
+            root.map_or(principal.as_str(), |(_, account)| account).into()
+        }
+        (Value::String(action), ["Statement", "Action" | "NotAction"]) => {
+            action.to_lowercase().into()
+        }
+        (Value::Bool(_) | Value::Number(_), _) => value.to_string().into(),
+        _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ARN: &str = "arn:aws:secretsmanager:us-east-1:111122223333:secret:db-AAAAAA";
+
+    fn written() -> Value {
+        json!({ "Version": "2012-10-17", "Statement": [
+            { "Sid": "", "Effect": "Allow", "Principal": { "AWS": ["444455556666"] },
+              "Action": ["secretsmanager:GetSecretValue", "secretsmanager:DescribeSecret"], "Resource": [ARN] },
+            { "Effect": "Deny", "Principal": "*", "Action": "secretsmanager:*", "Resource": "*",
+              "Condition": { "Bool": { "aws:SecureTransport": false } } },
+        ] })
+    }
+
+    #[test]
+    fn reformatting_and_a_new_arn_change_nothing() {
+        let new_arn = ARN.replace("AAAAAA", "BBBBBB");
+        let reformatted = json!({ "Statement": [
+            { "Condition": { "Bool": { "AWS:securetransport": ["false"] } }, "Effect": "Deny",
+              "Principal": { "AWS": "*" }, "Action": ["secretsmanager:*"], "Resource": "*" },
+            { "Effect": "Allow", "Principal": { "AWS": "arn:aws:iam::444455556666:root" },
+              "Action": ["secretsmanager:describesecret", "secretsmanager:GetSecretValue"], "Resource": new_arn },
+        ], "Version": "2012-10-17" });
+        assert_eq!(
+            meaning(&format!("{reformatted:#}"), &new_arn),
+            meaning(&written().to_string(), ARN)
+        );
+    }
+
+    #[test]
+    fn a_change_of_substance_is_seen() {
+        let text = written().to_string();
+        for (from, to) in [
+            ("Allow", "Deny"),
+            ("444455556666", "777788889999"),
+            ("DescribeSecret", "PutSecretValue"),
+            ("false", "true"),
+            ("\"Action\":\"", "\"NotAction\":\""),
+            ("db-AAAAAA", "DB-AAAAAA"),
+        ] {
+            assert_ne!(meaning(&text.replace(from, to), ARN), meaning(&text, ARN), "{from}");
+        }
+    }
+}

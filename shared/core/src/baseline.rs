@@ -1,0 +1,105 @@
+//! What a secret should be, and how it differed from that when last seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Aspect, Digest, Digests, Identity, Nonce, Owner, Secret, Text, VersionId, digests};
+
+/// The secret as it was last accepted. A deleted secret never becomes one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub identity: Identity,
+    pub version: Option<VersionId>,
+    pub settings: Digests,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// The snapshot that holds exactly this version and these settings.
+    pub escrow: Option<Escrowed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Escrowed {
+    pub id: Nonce,
+    /// The sealing key, as it was configured.
+    pub key: Text,
+    pub has_value: bool,
+    pub sealed: Timestamp,
+    /// When it was last shown to open.
+    pub verified: Timestamp,
+    /// When a direct read last found its version current.
+    pub current: Timestamp,
+}
+
+/// The secret that held the name at the last look.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sight {
+    pub identity: Identity,
+    pub version: Option<VersionId>,
+    pub changed: Option<Timestamp>,
+    /// As of the last time that it was live.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub differences: Differences,
+}
+
+pub type Differences = BTreeMap<Aspect, Difference>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Difference {
+    /// Added or replaced.
+    Set(Digest),
+    /// Removed, which may be the start of a teardown.
+    Unsettled { since: Timestamp },
+    /// Removed, and seen to stay so on a live secret for `settle`.
+    Removed,
+    /// Lost with a deletion. It is put back, or else reported, and never followed.
+    Stripped,
+}
+
+impl From<&Secret> for Baseline {
+    fn from(secret: &Secret) -> Self {
+        Self {
+            identity: secret.identity.clone(),
+            version: secret.version.clone(),
+            settings: digests(&secret.settings),
+            owner: secret.owner.clone(),
+            escrow: None,
+        }
+    }
+}
+
+impl Baseline {
+    /// How a live secret differs, given how it differed before. `revived` says that it has been
+    /// deleted since.
+    pub(crate) fn compare(
+        &self,
+        live: &Secret,
+        before: &Differences,
+        revived: bool,
+        settle: SignedDuration,
+        now: Timestamp,
+    ) -> Differences {
+        let aspects: BTreeSet<_> =
+            self.settings.keys().chain(live.settings.keys()).chain(before.keys()).collect();
+        let compare = |aspect: &Aspect| {
+            let (found, before) =
+                (live.settings.get(aspect).map(|it| &it.digest), before.get(aspect));
+            if !live.read_directly && !aspect.is_listed() {
+                return before.cloned();
+            }
+            let since = match (found, before) {
+                _ if found == self.settings.get(aspect) => return None,
+                (Some(digest), _) => return Some(Difference::Set(digest.clone())),
+                (None, Some(Difference::Removed | Difference::Stripped)) => return before.cloned(),
+                (None, _) if revived => return Some(Difference::Stripped),
+                (None, Some(Difference::Unsettled { since })) => *since,
+                (None, _) => now,
+            };
+            let stood = now.duration_since(since) >= settle;
+            Some(if stood { Difference::Removed } else { Difference::Unsettled { since } })
+        };
+        aspects.into_iter().filter_map(|aspect| Some((aspect.clone(), compare(aspect)?))).collect()
+    }
+}

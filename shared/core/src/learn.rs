@@ -1,0 +1,150 @@
+//! Bringing a record up to date with an observation, before anything is decided on it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::plan::FIGHT_WINDOW;
+use crate::{
+    Baseline, Condition, Differences, Incident, Intent, Mended, Observation, Policy, Record,
+    Revival, Secret, Sight, Write,
+};
+
+/// For this long after an event reports a deletion, a read may not show it yet.
+const READ_LAG: SignedDuration = SignedDuration::from_mins(1);
+
+impl Record {
+    /// Takes in an observation that is neither unreadable nor stale.
+    pub(crate) fn learn(&mut self, policy: &Policy, seen: &Observation, now: Timestamp) {
+        self.checked = Some(now);
+        self.repairs.retain(|at| now.duration_since(*at) < FIGHT_WINDOW);
+        if let Observation::Live(secret) = seen {
+            self.recognise(secret);
+            self.note_sight(policy, seen, now);
+            self.confirm_write(secret);
+        } else {
+            self.learn_of_deletion(seen, now);
+            self.note_sight(policy, seen, now);
+        }
+    }
+
+    fn learn_of_deletion(&mut self, seen: &Observation, now: Timestamp) {
+        let Some(incident) = self.incident() else { return };
+        if incident.yields_to_deletion() {
+            // What was mended and not yet announced is announced with this round's outcome.
+            let mended =
+                Mended { writes: incident.mended.writes.min(1), ..incident.mended.clone() };
+            let round = Incident { mended, ..Incident::open(now, incident.mandate.clone()) };
+            self.repairs.extend(round.mended.revival.as_ref().map(|_| now));
+            self.enter(Condition::Repairing(Box::new(round)));
+        } else if let Condition::Repairing(incident) = &mut self.condition
+            && let Some(Intent { write: Write::Recover { stamp: undone, .. }, accepted: Some(at) }) =
+                incident.intent
+            && matches!(seen, Observation::Recoverable { stamp, .. } if *stamp != undone)
+        {
+            // The write held, and the secret was deleted again before it was seen live.
+            incident.intent = None;
+            self.repairs.push(at);
+        }
+    }
+
+    /// A new identity becomes the baseline's when it is undrift's own creation, which holds the
+    /// escrowed version id while an intent is open, or when `restore` has claimed it.
+    fn recognise(&mut self, live: &Secret) {
+        let baseline = self.baseline.get_or_insert_with(|| live.into());
+        let incident = match &mut self.condition {
+            Condition::Repairing(incident) => &mut **incident,
+            Condition::Parked(parked) => &mut parked.incident,
+            _ => return,
+        };
+        if baseline.identity == live.identity {
+            return;
+        }
+        let recreating = incident.intent.as_ref().is_some_and(|it| it.write == Write::Recreate);
+        let has_version = baseline.version.as_ref().is_some_and(|it| live.versions.contains(it));
+        if let Some(copy) = baseline.escrow.as_ref().filter(|_| recreating && has_version) {
+            let former = std::mem::replace(&mut baseline.identity, live.identity.clone());
+            incident.mended.revival =
+                Some(Revival::Recreated { former, sealed: copy.sealed, current: copy.current });
+            incident.mended.writes += 1;
+            incident.intent = None;
+            // All of the snapshot goes back, whatever had been removed from the old secret.
+            self.sight = None;
+        } else if incident.wish().is_some_and(|it| it.overwrite.as_ref() == Some(&live.identity)) {
+            baseline.identity = live.identity.clone();
+        }
+    }
+
+    pub(crate) fn note_sight(&mut self, policy: &Policy, seen: &Observation, now: Timestamp) {
+        let Some(secret) = seen.secret() else { return };
+        let revived = self.incident().is_some_and(|incident| incident.down_since.is_some());
+        let same = self.sight.take().filter(|sight| sight.identity == secret.identity);
+        let before = same.map(|sight| sight.differences).unwrap_or_default();
+        let ours = |baseline: &&mut Baseline| baseline.identity == secret.identity;
+        let differences = match (self.baseline.as_mut().filter(ours), seen) {
+            (Some(baseline), Observation::Live(_)) => {
+                if let Some(copy) = &mut baseline.escrow
+                    && baseline.version == secret.version
+                {
+                    copy.current = now;
+                }
+                baseline.compare(secret, &before, revived, policy.config.settle, now)
+            }
+            (Some(_), _) => before,
+            (None, _) => Differences::new(),
+        };
+        self.sight = Some(Sight::of(secret, differences));
+    }
+
+    /// A write is done when it has been seen, not when its call returned.
+    fn confirm_write(&mut self, live: &Secret) {
+        let (Condition::Repairing(incident), Some(baseline), Some(sight)) =
+            (&mut self.condition, &self.baseline, &self.sight)
+        else {
+            return;
+        };
+        let (Some(intent), mended) = (&incident.intent, &mut incident.mended) else { return };
+        let held = match &intent.write {
+            Write::Recover { identity, .. } if *identity == live.identity => {
+                mended.revival.get_or_insert(Revival::Recovered);
+                true
+            }
+            Write::Create { .. } => {
+                mended.revival = Some(Revival::Created);
+                true
+            }
+            Write::Reapply(write) if write.identity == live.identity => {
+                let back = write.aspects.iter().filter(|it| !sight.differences.contains_key(it));
+                let back: Vec<_> = back.cloned().collect();
+                let value_back = write.value && live.version == baseline.version;
+                let whole = back.len() == write.aspects.len() && value_back == write.value;
+                mended.put_back.extend(back);
+                mended.value |= value_back;
+                whole
+            }
+            _ => false,
+        };
+        if held {
+            mended.writes += 1;
+            incident.intent = None;
+        }
+    }
+
+    /// Forgets who deleted a secret that is live, unless the read may merely lag the event.
+    pub(crate) fn acquit(&mut self, live: &Secret, was_down: bool, now: Timestamp) {
+        let Some(actor) = self.deleted_by.as_deref() else { return };
+        // An event's time is cut to the second.
+        let predates =
+            |(changed, at): (Timestamp, Timestamp)| changed.duration_since(at).as_secs() < 1;
+        let just_heard =
+            self.deletions().any(|(heard, it)| it == actor && now.duration_since(heard) < READ_LAG);
+        if was_down || !just_heard || !live.changed.zip(actor.at).is_some_and(predates) {
+            self.deleted_by = None;
+        }
+    }
+}
+
+impl Sight {
+    pub(crate) fn of(secret: &Secret, differences: Differences) -> Self {
+        let Secret { identity, version, changed, .. } = secret.clone();
+        Self { identity, version, changed, differences }
+    }
+}

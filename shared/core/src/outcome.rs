@@ -1,0 +1,156 @@
+//! How things end: a repair closed, a baseline moved, a drift reported, protection withdrawn. Each
+//! goes into the history, and most owe a notice.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::{
+    Baseline, Condition, Drift, Event, Incident, Mended, Observation, Plan, Policy, Record, Repair,
+    Retirement, Revival, Secret, Step,
+};
+
+impl Record {
+    /// Notes what a believed observation shows to have happened since the last one.
+    pub(crate) fn take_in(
+        &mut self,
+        policy: &Policy,
+        plan: &Plan,
+        seen: &Observation,
+        now: Timestamp,
+    ) {
+        let known = self.sight.as_ref().map(|sight| sight.identity.clone());
+        let retired = matches!(self.condition, Condition::Retired(_));
+        self.learn(policy, seen, now);
+        if let Some(selection) = &plan.selection {
+            self.tags.clone_from(&selection.tags);
+            let was_protected = !self.watched && known.is_some() && !retired;
+            self.watched = selection.only_watches();
+            if self.watched && was_protected {
+                self.announce(now, Event::Watched);
+            }
+        }
+        if retired && plan.step != Step::Stay {
+            self.note(now, Event::Reinstated { by: None });
+        }
+        let Observation::Live(secret) = seen else { return };
+        let selected = || policy.select(&self.secret, &secret.tags).is_ok();
+        if retired
+            && plan.step == Step::Stay
+            && known.as_ref() != Some(&secret.identity)
+            && selected()
+        {
+            self.announce(now, Event::Namesake { identity: secret.identity.clone() });
+        }
+        if plan.step.ends_repair() {
+            let was_down = self.incident().is_some_and(|incident| incident.down_since.is_some());
+            self.close_repair(secret, now);
+            self.acquit(secret, was_down, now);
+        }
+        if let Some(baseline) = &plan.follow {
+            self.rebase(baseline.clone(), now);
+            self.note_sight(policy, seen, now);
+        }
+        if matches!(plan.step, Step::Healthy | Step::Report(_)) {
+            self.accepted = None;
+        }
+        if plan.step == Step::Healthy {
+            self.changed_by = None;
+        }
+    }
+
+    /// Announces how an incident ended, and leaves a clean one for whatever routine work follows.
+    fn close_repair(&mut self, live: &Secret, now: Timestamp) {
+        let Some(incident) = self.incident() else { return };
+        let Mended { revival, value, put_back, .. } = incident.mended.clone();
+        let needed_a_person = matches!(self.condition, Condition::Parked(_));
+        let wrote = revival.is_some() || value || !put_back.is_empty();
+        if !(wrote || needed_a_person || incident.down_since.is_some()) {
+            return;
+        }
+        let routine = Incident::open(now, incident.mandate.clone());
+        if wrote {
+            let repair = Box::new(Repair {
+                identity: live.identity.clone(),
+                took: now.duration_since(incident.down_since.unwrap_or(incident.opened)),
+                by: if revival.is_some() {
+                    self.deleted_by.clone()
+                } else {
+                    self.changed_by.clone()
+                },
+                version: live.version.clone().filter(|_| value),
+                put_back,
+                revival,
+            });
+            let event = match repair.revival {
+                Some(Revival::Recovered) => Event::Restored(repair),
+                Some(Revival::Recreated { .. }) => Event::Recreated(repair),
+                Some(Revival::Created) => Event::Created(repair),
+                None => Event::Reverted(repair),
+            };
+            self.repairs.push(now);
+            self.announce(now, event);
+        } else if self.baseline.as_ref().is_some_and(|known| known.identity == live.identity) {
+            self.announce(now, Event::Resolved);
+        }
+        self.enter(Condition::Repairing(Box::new(routine)));
+    }
+
+    /// Takes a new baseline, and notes how it differs from the old.
+    pub(crate) fn rebase(&mut self, new: Baseline, now: Timestamp) {
+        let Some(old) = self.baseline.replace(new.clone()) else { return };
+        if old.escrow.is_some() && old.escrow.map(|it| it.id) != new.escrow.as_ref().map(|it| it.id)
+        {
+            self.superseded.get_or_insert(now);
+        }
+        if old.identity != new.identity {
+            self.announce(now, Event::Replaced { identity: new.identity });
+            return;
+        }
+        if let Some(version) = new.version.filter(|version| old.version.as_ref() != Some(version)) {
+            self.note(now, Event::NewValue { version });
+        }
+        let aspects = old.settings.keys().chain(new.settings.keys());
+        let aspects: BTreeSet<_> =
+            aspects.filter(|it| old.settings.get(it) != new.settings.get(it)).cloned().collect();
+        // A first direct read shows settings that the listing could not, and they are not news.
+        if !aspects.is_empty() && self.accepted.is_none() {
+            self.note(now, Event::NewSettings { aspects, by: self.changed_by.clone() });
+        }
+    }
+
+    pub(crate) fn report(&mut self, drift: Drift, now: Timestamp) {
+        if self.reported.replace(drift.clone()).as_ref() != Some(&drift) {
+            let had_value = self.baseline.as_ref().is_some_and(|it| it.version.is_some());
+            // These are how a secret was made, not something that happened to it.
+            let inborn =
+                matches!(drift, Drift::NotOurs(_)) || drift == Drift::NoValue && !had_value;
+            let by = if matches!(drift, Drift::Differs { .. }) {
+                &self.changed_by
+            } else {
+                &self.deleted_by
+            };
+            let event = Event::Drifted { drift: drift.clone(), by: by.clone() };
+            if inborn {
+                self.note(now, event);
+            } else {
+                self.announce(now, event);
+            }
+        }
+        self.enter(Condition::Drifted(drift));
+    }
+
+    pub(crate) fn end_protection(&mut self, retirement: Retirement, now: Timestamp) {
+        let interrupted =
+            self.incident().and_then(Incident::wish).and_then(|it| it.retired.as_ref());
+        if interrupted != Some(&retirement) {
+            self.announce(now, Event::Retired { retirement: retirement.clone() });
+        }
+        // What is done to it from now on is its owner's affair, and is not undone if it returns.
+        self.accepted = self.baseline.as_ref().map(|baseline| baseline.identity.clone());
+        self.reported = None;
+        self.retired_at = Some(now);
+        self.superseded.get_or_insert(now);
+        self.enter(Condition::Retired(retirement));
+    }
+}

@@ -1,0 +1,191 @@
+//! The simulated secrets, in the manner of Secrets Manager, and what people do to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use undrift_core::{Aspect, Identity, Observation, Owner, Secret, SecretId, Setting, VersionId};
+use undrift_engine::ports::Clock;
+
+use crate::Cloud;
+
+/// A forced delete runs in the background, and looks like a scheduled one meanwhile.
+const PURGE_TAKES: SignedDuration = SignedDuration::from_secs(20);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredSecret {
+    pub identity: Identity,
+    /// The id and value of each version. The last is current.
+    pub versions: Vec<(VersionId, String)>,
+    pub settings: BTreeMap<Aspect, String>,
+    pub rotating: bool,
+    pub owner: Option<Owner>,
+    pub deleted: Option<Timestamp>,
+    pub(crate) changed: Timestamp,
+    pub(crate) purged: Option<Timestamp>,
+}
+
+pub(crate) type ByName = BTreeMap<SecretId, StoredSecret>;
+
+pub struct Past(ByName);
+
+#[derive(Default)]
+pub(crate) struct Secrets {
+    pub by_name: ByName,
+    /// What listings and reads show while they lag.
+    pub stale_listing: Option<ByName>,
+    pub stale_reads: Option<(ByName, usize)>,
+    /// The keys and rotation functions that are disabled or gone.
+    pub broken: BTreeSet<String>,
+    made: u64,
+}
+
+impl Secrets {
+    /// `None` if the name is taken.
+    pub fn make(&mut self, name: &SecretId, now: Timestamp) -> Option<&mut StoredSecret> {
+        if self.by_name.get(name).is_some_and(|secret| !secret.is_gone(now)) {
+            return None;
+        }
+        self.made += 1;
+        let secret = StoredSecret {
+            identity: Identity(format!("sim:{name}-{:06}", self.made).into()),
+            versions: Vec::new(),
+            settings: BTreeMap::new(),
+            rotating: false,
+            owner: None,
+            deleted: None,
+            changed: now,
+            purged: None,
+        };
+        self.by_name.insert(name.clone(), secret);
+        self.by_name.get_mut(name)
+    }
+}
+
+pub(crate) fn setting(content: &str) -> Setting {
+    Setting::new(content.to_owned(), content)
+}
+
+impl StoredSecret {
+    pub fn value(&self) -> Option<&str> {
+        self.versions.last().map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn observe(&self, read_directly: bool, now: Timestamp) -> Observation {
+        let shown = self.settings.iter().filter(|(aspect, _)| read_directly || aspect.is_listed());
+        let tag = |(aspect, value): (&Aspect, &String)| match aspect {
+            Aspect::Tag(key) => Some((key.clone(), value.clone())),
+            _ => None,
+        };
+        let secret = Secret {
+            identity: self.identity.clone(),
+            version: self.versions.last().map(|(id, _)| id.clone()),
+            // The current and the previous have labels.
+            versions: self.versions.iter().rev().take(2).map(|(id, _)| id.clone()).collect(),
+            rotating: self.rotating,
+            changed: Some(self.changed),
+            tags: self.settings.iter().filter_map(tag).collect(),
+            settings: shown.map(|(aspect, content)| (aspect.clone(), setting(content))).collect(),
+            read_directly,
+            owner: self.owner.clone(),
+        };
+        match self.deleted {
+            _ if self.is_gone(now) => Observation::Gone,
+            Some(at) => Observation::Recoverable { secret, stamp: Some(at) },
+            None => Observation::Live(secret),
+        }
+    }
+
+    pub(crate) fn is_gone(&self, now: Timestamp) -> bool {
+        self.purged.is_some_and(|at| at <= now)
+    }
+}
+
+/// What people and their tools do. Each panics where the service would refuse, as that is a mistake
+/// in the scenario.
+#[expect(clippy::missing_panics_doc, reason = "said once, above")]
+impl Cloud {
+    pub fn create(&self, name: &str, value: Option<&str>, tags: &[(&str, &str)]) {
+        let (id, now) = (name.parse().expect("a valid name"), self.now());
+        let tags = tags.iter().map(|&(key, value)| (Aspect::Tag(key.into()), value.to_owned()));
+        self.state().secrets.make(&id, now).expect("a free name").settings.extend(tags);
+        if let Some(value) = value {
+            self.put_value(name, value);
+        }
+    }
+
+    pub fn put_value(&self, name: &str, value: &str) {
+        let id = VersionId(self.random().to_string().into());
+        self.edit(name, |secret| secret.versions.push((id, value.to_owned())));
+    }
+
+    /// Sets or removes one setting. That of a key or of rotation names the key or the function.
+    pub fn set(&self, name: &str, aspect: Aspect, content: Option<&str>) {
+        self.edit(name, |secret| match content {
+            Some(content) => drop(secret.settings.insert(aspect, content.to_owned())),
+            None => drop(secret.settings.remove(&aspect)),
+        });
+    }
+
+    /// Changes a live secret.
+    pub fn edit(&self, name: &str, change: impl FnOnce(&mut StoredSecret)) {
+        self.touch(name, |secret, _| {
+            assert!(secret.deleted.is_none(), "{name} is scheduled for deletion");
+            change(secret);
+        });
+    }
+
+    /// It turns rotation off. Whether a restore turns it on again is not documented: here, not.
+    pub fn schedule_deletion(&self, name: &str) {
+        self.set(name, Aspect::Rotation, None);
+        self.touch(name, |secret, now| secret.deleted = Some(now));
+    }
+
+    pub fn force_delete(&self, name: &str) {
+        self.touch(name, |secret, now| {
+            secret.deleted.get_or_insert(now);
+            secret.purged = Some(now + PURGE_TAKES);
+        });
+    }
+
+    pub fn restore_by_hand(&self, name: &str) {
+        self.touch(name, |secret, _| secret.deleted = None);
+    }
+
+    /// Disables a key or removes a rotation function, or with `false` brings it back.
+    pub fn set_broken(&self, resource: &str, broken: bool) {
+        let all = &mut self.state().secrets.broken;
+        if broken {
+            all.insert(resource.to_owned());
+        } else {
+            all.remove(resource);
+        }
+    }
+
+    /// The secret as it truly is, or `None` if it is gone.
+    pub fn secret(&self, name: &str) -> Option<StoredSecret> {
+        let (id, now) = (name.parse().expect("a valid name"), self.now());
+        self.state().secrets.by_name.get(&id).filter(|secret| !secret.is_gone(now)).cloned()
+    }
+
+    /// The store as it is now, for a later read or listing to lag behind at.
+    pub fn past(&self) -> Past {
+        Past(self.state().secrets.by_name.clone())
+    }
+
+    /// Makes listings show the past, or with `None` the present again.
+    pub fn list_from(&self, past: Option<Past>) {
+        self.state().secrets.stale_listing = past.map(|past| past.0);
+    }
+
+    /// Makes the next `count` direct reads show the past.
+    pub fn read_from(&self, past: Past, count: usize) {
+        self.state().secrets.stale_reads = Some((past.0, count));
+    }
+
+    fn touch(&self, name: &str, change: impl FnOnce(&mut StoredSecret, Timestamp)) {
+        let mut secret = self.secret(name).unwrap_or_else(|| panic!("there is no secret {name}"));
+        secret.changed = self.now();
+        change(&mut secret, self.now());
+        self.state().secrets.by_name.insert(name.parse().expect("a valid name"), secret);
+    }
+}

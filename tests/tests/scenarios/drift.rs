@@ -1,0 +1,187 @@
+//! A live secret's value or settings change, under `follow`, `report` and `revert`.
+
+use undrift_core::{Aspect, Config, Fault, FaultKind, ParkReason, State};
+use undrift_engine::Action;
+use undrift_sim::{Call, Effect, Trouble, World};
+use undrift_tests::id;
+use undrift_tests::scene::{DB, Scene, assert_whole, furnished, operator, protected, protected_by};
+
+const REPORT: &str = "[[protect]]\non_value_change = \"report\"\non_config_change = \"report\"";
+const REVERT_VALUE: &str = "[[protect]]\non_value_change = \"revert\"";
+const REVERT_SETTINGS: &str = "[[protect]]\non_config_change = \"revert\"";
+
+fn tamper(world: &World, value: &str) {
+    world.cloud.put_value(DB, value);
+    world.event(DB, Some("user/mallory"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reported_drift_is_shown_without_values_and_announced_once() {
+    let mut world = protected_by(REPORT).await;
+    world.cloud.set(DB, Aspect::Tag("team".into()), Some("a"));
+    tamper(&world, "tampered");
+    let forecast = world.engine.preview(Config::parse(REPORT).unwrap()).await.unwrap().remove(0);
+    world.pass("2d").await;
+
+    let status = world.status(DB).await;
+    assert_eq!(
+        (status.state, forecast.action, world.writes()),
+        (State::Drifted, Action::Report, 0)
+    );
+    assert!(
+        status.differs[0].starts_with("value is now version")
+            && status.differs[1] == "tag team added"
+    );
+    assert_eq!((forecast.differs, world.notice_kinds()), (status.differs, vec!["drifted"]));
+    assert!(world.cloud.notices()[0].to_string().contains("user/mallory"));
+    assert_eq!(world.count(Call::ReadValue), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn accept_takes_reported_drift_as_the_baseline_once() {
+    let mut world = protected_by(REPORT).await;
+    tamper(&world, "meant");
+    world.pass("1m").await;
+    world.engine.accept(&id(DB), &operator()).await.unwrap();
+    world.pass("1s").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+
+    tamper(&world, "not meant");
+    world.pass("1s").await;
+    assert_eq!(world.state(DB).await, State::Drifted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_undoes_reported_drift() {
+    let mut world = protected_by(REPORT).await;
+    let before = world.cloud.secret(DB).unwrap();
+    world.cloud.set(DB, Aspect::Tag("team".into()), Some("a"));
+    tamper(&world, "tampered");
+    world.pass("1m").await;
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
+    world.pass("1s").await;
+    assert_whole(&world, &before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_is_reverted_whether_its_version_was_retained_or_removed() {
+    for removed in [false, true] {
+        let mut world = protected_by(REVERT_VALUE).await;
+        let before = world.cloud.secret(DB).unwrap();
+        tamper(&world, "tampered");
+        if removed {
+            world.cloud.edit(DB, |secret| drop(secret.versions.remove(0)));
+        }
+        world.pass("1h").await;
+
+        assert_whole(&world, &before);
+        assert_eq!((world.writes(), world.cloud.secret(DB).unwrap().versions.len()), (1, 2));
+        assert_eq!(
+            (world.state(DB).await, world.notice_kinds()),
+            (State::Healthy, vec!["reverted"])
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_rotation_is_configured_a_new_value_is_only_reported() {
+    let mut world = furnished(REVERT_VALUE).await;
+    tamper(&world, "rotated");
+    world.pass("1h").await;
+    assert_eq!((world.state(DB).await, world.writes()), (State::Drifted, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rotation_in_progress_is_not_disturbed() {
+    let mut world = furnished(REVERT_SETTINGS).await;
+    world.cloud.edit(DB, |secret| secret.rotating = true);
+    world.cloud.set(DB, Aspect::Rotation, Some("function/other"));
+    world.pass("20m").await;
+    assert_eq!((world.state(DB).await, world.writes()), (State::Repairing, 0));
+
+    world.cloud.put_value(DB, "rotated");
+    world.cloud.edit(DB, |secret| secret.rotating = false);
+    world.pass("20m").await;
+    assert_eq!(world.cloud.secret(DB).unwrap().settings[&Aspect::Rotation], "function/rotate");
+    assert_eq!(
+        (world.value(DB).unwrap().as_str(), world.state(DB).await),
+        ("rotated", State::Healthy)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_setting_is_reverted_whether_added_changed_or_removed() {
+    let mut world = furnished(REVERT_SETTINGS).await;
+    let before = world.cloud.secret(DB).unwrap();
+    for aspect in before.settings.keys().filter(|it| !matches!(it, Aspect::Replica(_))) {
+        for content in [Some("theirs"), None] {
+            world.cloud.set(DB, aspect.clone(), content);
+            world.cloud.set(DB, Aspect::Tag("extra".into()), Some("theirs"));
+            world.pass("1h").await;
+            assert_whole(&world, &before);
+        }
+    }
+    assert!(world.notice_kinds().iter().all(|kind| *kind == "reverted"));
+    assert_eq!(world.cloud.secret(DB).unwrap().versions, before.versions);
+}
+
+#[tokio::test(start_paused = true)]
+async fn following_the_value_does_not_let_a_reported_setting_into_escrow() {
+    let mut world = furnished("[[protect]]\non_config_change = \"report\"").await;
+    let settings = world.cloud.secret(DB).unwrap().settings;
+    world.cloud.set(DB, Aspect::Tag("team".into()), Some("theirs"));
+    tamper(&world, "rotated");
+    world.pass("1m").await;
+    world.purge(DB);
+    world.pass("5m").await;
+
+    assert_eq!(world.value(DB).unwrap(), "rotated");
+    assert_eq!(world.cloud.secret(DB).unwrap().settings, settings);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_at_the_label_quota_is_dead_lettered_and_names_the_quota() {
+    let mut world = protected_by(REVERT_VALUE).await;
+    let quota = Fault::new(FaultKind::Permanent, "the secret is at its quota of 20 staging labels");
+    world.cloud.inject(Trouble::new(Call::PutValue, Effect::Fail(quota)));
+    tamper(&world, "tampered");
+    world.pass("1d").await;
+
+    assert_eq!(world.writes(), 1);
+    assert!(
+        world.cloud.dead_letters()[0]
+            .cause
+            .as_ref()
+            .unwrap()
+            .as_str()
+            .contains("20 staging labels")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fight_over_a_setting_is_parked_and_names_the_other_side() {
+    let mut world = protected_by(REVERT_SETTINGS).await;
+    for _ in 0..5 {
+        world.cloud.set(DB, Aspect::Tag("owner".into()), Some("pipeline"));
+        world.event(DB, Some("role/pipeline"));
+        world.pass("5m").await;
+    }
+    assert_eq!(
+        (world.writes(), world.status(DB).await.park_reason),
+        (3, Some(ParkReason::Contested))
+    );
+    assert!(world.cause(DB).await.contains("role/pipeline"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_makes_an_older_version_current_and_it_stays_so() {
+    let mut world = protected().await;
+    let before = world.cloud.secret(DB).unwrap();
+    tamper(&world, "followed");
+    world.pass("1h").await;
+    world.engine.restore(&id(DB), Some(&before.versions[0].0), &operator()).await.unwrap();
+    world.pass("1d").await;
+
+    assert_whole(&world, &before);
+    assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Healthy, vec!["reverted"]));
+}

@@ -1,0 +1,108 @@
+//! A tool strips a secret and then deletes it.
+
+use undrift_core::{Aspect, FaultKind, State};
+use undrift_sim::{Call, Trouble, World};
+use undrift_tests::scene::{DB, Scene, assert_whole, furnished};
+
+fn strip(world: &World) {
+    for aspect in [Aspect::Policy, Aspect::Rotation, Aspect::Replica("eu-west-1".into())] {
+        world.cloud.set(DB, aspect, None);
+    }
+    world.event(DB, Some("role/terraform"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_stripped_comes_back_whether_or_not_the_stripping_was_seen() {
+    for (between, purged) in [("0s", false), ("100ms", false), ("55s", false), ("55s", true)] {
+        let mut world = furnished("").await;
+        let before = world.cloud.secret(DB).unwrap();
+        strip(&world);
+        world.pass(between).await;
+        if purged {
+            world.purge(DB);
+        } else {
+            world.delete(DB);
+        }
+        world.pass("1h").await;
+
+        assert_whole(&world, &before);
+        let notices = world.cloud.notices();
+        assert_eq!((world.state(DB).await, notices.len()), (State::Healthy, 1), "{between}");
+        let put_back = "Put back: resource policy, rotation, replica in eu-west-1.";
+        assert!(notices[0].to_string().contains(put_back), "{}", notices[0]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn putting_rotation_back_adds_no_version() {
+    let mut world = furnished("").await;
+    let before = world.cloud.secret(DB).unwrap();
+    world.delete(DB);
+    world.pass("1s").await;
+
+    let after = world.cloud.secret(DB).unwrap();
+    assert_eq!(after.settings[&Aspect::Rotation], "function/rotate");
+    assert_eq!((after.versions, world.count(Call::PutValue)), (before.versions, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_that_stands_is_followed_and_not_put_back_later() {
+    let mut world = furnished("").await;
+    strip(&world);
+    world.pass("59s").await;
+    assert_eq!(world.state(DB).await, State::Repairing);
+    world.pass("2s").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+
+    let stripped = world.cloud.secret(DB).unwrap();
+    world.delete(DB);
+    world.pass("1h").await;
+    assert_whole(&world, &stripped);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replaced_policy_is_followed_at_once() {
+    let mut world = furnished("").await;
+    world.cloud.set(DB, Aspect::Policy, Some("narrower"));
+    world.event(DB, None);
+    world.pass("1s").await;
+    let before = world.cloud.secret(DB).unwrap();
+    world.purge(DB);
+    world.pass("5m").await;
+    assert_whole(&world, &before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_whose_policy_could_not_be_put_back_is_never_healthy() {
+    let mut world = furnished("").await;
+    world.cloud.inject(Trouble::failing(Call::PutSetting, FaultKind::Denied));
+    strip(&world);
+    world.delete(DB);
+    for _ in 0..50 {
+        world.pass("1h").await;
+        assert_eq!((world.is_live(DB), world.state(DB).await), (true, State::Parked));
+    }
+    assert!(
+        world
+            .status(DB)
+            .await
+            .differs
+            .contains(&"resource policy lost with the deletion".to_owned())
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_key_it_is_restored_and_what_was_stripped_is_reported() {
+    let mut world = World::new(1);
+    world.host.reach.key = None;
+    world.restart();
+    world.cloud.create(DB, Some("first"), undrift_tests::scene::PROTECT);
+    world.cloud.set(DB, Aspect::Policy, Some("only the application"));
+    world.pass("1m").await;
+    strip(&world);
+    world.delete(DB);
+    world.pass("2d").await;
+
+    assert_eq!((world.is_live(DB), world.state(DB).await), (true, State::Drifted));
+    assert!(world.cause(DB).await.contains("resource policy"));
+}
