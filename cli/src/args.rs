@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 use undrift_core::{SecretId, duration};
 
-/// Notices when a secret in AWS Secrets Manager is deleted or altered, and puts it back.
+/// Notices when a secret in AWS Secrets Manager or Azure Key Vault is deleted or altered, and puts
+/// it back.
 ///
-/// With `deployment` in undrift.toml, commands talk to that stack. Without it they work on a state
+/// With `deployment` in undrift.toml, commands talk to it. Without it they work on a state
 /// file, and `undrift run` does the repairs.
 #[derive(Parser)]
 #[command(
@@ -39,7 +40,11 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show undrift at work on a simulated cloud; needs no account
-    Demo,
+    Demo {
+        /// Whose secret store to simulate
+        #[arg(long, value_enum, default_value_t)]
+        cloud: Cloud,
+    },
     /// Show what would be protected and repaired; writes nothing
     Plan,
     /// Sweep and repair from this machine, with no deployment
@@ -106,6 +111,29 @@ pub enum Command {
     /// List, redrive or drop dead letters
     #[command(subcommand)]
     Dlq(DlqCommand),
+}
+
+impl Command {
+    /// The one secret that it names.
+    pub fn secret_mut(&mut self) -> Option<&mut SecretId> {
+        match self {
+            Self::Status { name } | Self::Pause { name, .. } | Self::Resume { name } => {
+                name.as_mut()
+            }
+            Self::History { name }
+            | Self::Restore { name, .. }
+            | Self::Accept { name, .. }
+            | Self::Retire { name, .. } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Cloud {
+    #[default]
+    Aws,
+    Azure,
 }
 
 #[derive(Args)]

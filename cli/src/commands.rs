@@ -11,7 +11,7 @@ pub mod work;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use undrift_core::Config;
+use undrift_core::{Azure, Config, SecretId};
 use undrift_embedded::Access;
 
 use crate::args::Global;
@@ -51,6 +51,18 @@ impl Context {
         self.file.as_ref()?.deployment.as_deref()
     }
 
+    fn azure(&self) -> Option<&Azure> {
+        self.file.as_ref()?.azure.as_ref()
+    }
+
+    /// The secret that a person means by what they typed.
+    pub fn secret(&self, typed: &SecretId) -> Result<SecretId> {
+        match self.azure() {
+            Some(azure) => Ok(undrift_azure_ports::secret_id(typed, &azure.vaults)?),
+            None => Ok(typed.clone()),
+        }
+    }
+
     /// Named by the commands after which people delete things, in case it is the wrong one.
     fn whereabouts(&self) -> String {
         self.deployment().map_or_else(
@@ -62,10 +74,13 @@ impl Context {
     /// For a command that may not need the store.
     async fn open(&self, access: Access) -> Result<Backend> {
         Ok(match self.deployment() {
-            Some(name) => Backend::Deployed(Deployed::find(name, self.terminal).await?.into()),
-            None => {
-                Backend::Embedded(Embedded::open(&self.state, access, self.terminal)?.into(), None)
+            Some(name) => {
+                Backend::Deployed(Deployed::find(name, self.azure(), self.terminal).await?.into())
             }
+            None => Backend::Embedded(
+                Embedded::open(&self.state, access, self.azure(), self.terminal)?.into(),
+                None,
+            ),
         })
     }
 
@@ -75,7 +90,7 @@ impl Context {
             return self.open(access).await;
         }
         Ok(Backend::Embedded(
-            Embedded::connect(&self.state, access, self.terminal).await?.into(),
+            Embedded::connect(&self.state, access, self.azure(), self.terminal).await?.into(),
             None,
         ))
     }

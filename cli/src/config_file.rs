@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use undrift_core::Config;
+use undrift_core::{Azure, Config, ConfigError, Quirks};
 
 /// Reads the named file, or else `undrift.toml`. `None` if none was named and there is none.
 pub fn load(named: Option<&Path>) -> Result<Option<Config>> {
@@ -21,5 +21,16 @@ pub fn load(named: Option<&Path>) -> Result<Option<Config>> {
     let text = String::from_utf8(bytes).map_err(|error| {
         anyhow!("{shown} is not UTF-8, which TOML requires: save it as UTF-8 ({error})")
     })?;
-    Config::parse(&text).map(Some).map_err(|error| anyhow!("{shown}, {error}"))
+    parse(&text).map(Some).map_err(|error| anyhow!("{shown}, {error}"))
+}
+
+fn parse(text: &str) -> Result<Config, ConfigError> {
+    let config = Config::parse(text)?;
+    match &config.azure {
+        Some(Azure { vaults, .. }) => Config::check(text, undrift_azure_ports::QUIRKS, |claim| {
+            undrift_azure_ports::judge(claim, vaults)
+        }),
+        None => Config::check(text, Quirks::default(), undrift_aws::judge),
+    }?;
+    Ok(config)
 }

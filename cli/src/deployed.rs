@@ -1,95 +1,73 @@
-//! A deployed stack, found by its name.
+//! A deployment on either cloud, found by its name.
+
+mod aws;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use aws_config::SdkConfig;
-use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
-use aws_sdk_cloudformation::error::ProvideErrorMetadata;
-use serde_json::Value;
-use undrift_aws::{Caller, Place, Stack, fault};
-use undrift_core::{Reach, Text};
+use anyhow::{Result, bail};
+use jiff::SignedDuration;
+use undrift_azure_ports::{Deployment, Session, SweepRequests};
+use undrift_core::{Azure, Config, Text};
 use undrift_engine::{Engine, SweepReport};
 
 use crate::terminal::Terminal;
+use aws::AwsStack;
 
-/// Longer than the sweep function's own timeout.
-const SWEEP_TIMEOUT: Duration = Duration::from_mins(5);
+/// Longer than the function's own timeout.
+const SWEEP_TIMEOUT: SignedDuration = SignedDuration::from_mins(6);
+const SWEEP_POLL: Duration = Duration::from_millis(500);
 
 pub struct Deployed {
     pub engine: Engine,
-    sdk: SdkConfig,
-    sweep_function: String,
-    /// The newest edition of the configuration that its functions read.
-    pub edition: u32,
+    cloud: Cloud,
+}
+
+enum Cloud {
+    Aws(Box<AwsStack>),
+    Azure(Session, Box<SweepRequests>),
 }
 
 impl Deployed {
-    pub async fn find(name: &str, terminal: Terminal) -> Result<Self> {
-        let sdk = undrift_aws::sdk_config().await?;
-        let request = aws_sdk_cloudformation::Client::new(&sdk).describe_stacks().stack_name(name);
-        let stacks = match request.send().await {
-            Ok(answer) => answer.stacks.unwrap_or_default(),
-            Err(error) if error.code() == Some("ValidationError") => Vec::new(),
-            Err(error) => return Err(fault("cloudformation:DescribeStacks", name, &error).into()),
+    pub async fn find(name: &str, azure: Option<&Azure>, terminal: Terminal) -> Result<Self> {
+        let Some(azure) = azure else {
+            let (stack, engine) = AwsStack::find(name, terminal).await?;
+            return Ok(Self { engine, cloud: Cloud::Aws(stack.into()) });
         };
-        let Some(found) = stacks.first() else {
-            bail!("there is no stack named {name} in {}", Caller::identify(&sdk).await?.place);
-        };
-        let output = |key: &str| {
-            let output = found.outputs().iter().find(|output| output.output_key() == Some(key));
-            let value = output.and_then(|output| output.output_value()).map(str::to_owned);
-            value.ok_or_else(|| anyhow!("the stack {name} is not a finished deployment of undrift: it has no output {key}"))
-        };
-        let topic = output("NoticeTopic")?;
-        let stack = Stack {
-            name: name.to_owned(),
-            place: Place::of_arn(&topic).ok_or_else(|| anyhow!("the stack's topic has no ARN"))?,
-            reach: Reach {
-                prefixes: vec![output("SecretNames")?.trim_end_matches('*').to_owned()],
-                key: Some(output("EscrowKey")?.into()),
-                cannot_read_values: output("ReadsValues")? != "true",
-            },
-            escrow_table: output("EscrowTable")?,
-            table: output("LedgerTable")?,
-            jobs_url: output("JobQueue")?,
-            dead_letters_url: output("DeadLetterQueue")?,
-            topic,
-        };
-        let engine = stack.engine(&sdk, Arc::new(terminal));
-        Ok(Self {
-            engine,
-            sweep_function: output("SweepFunction")?,
-            edition: output("ConfigEdition")?.parse()?,
-            sdk,
-        })
+        let app = Deployment::named(name, azure, Session::of_operator()?);
+        let (engine, requests) = (app.engine(Arc::new(terminal))?, app.sweep_requests()?);
+        Ok(Self { engine, cloud: Cloud::Azure(app.session, requests.into()) })
     }
 
     pub async fn operator(&self) -> Result<Text> {
-        Ok(Caller::identify(&self.sdk).await?.principal)
+        match &self.cloud {
+            Cloud::Aws(stack) => stack.operator().await,
+            Cloud::Azure(session, _) => Ok(session.principal().await?),
+        }
     }
 
-    /// Runs the sweep function once, and waits for its report.
+    /// Whether its functions could read a configuration that this build stores.
+    pub async fn reads_this_edition(&self) -> Result<bool> {
+        let edition = match &self.cloud {
+            Cloud::Aws(stack) => Some(stack.edition),
+            Cloud::Azure(..) => self.engine.edition().await?,
+        };
+        Ok(edition.is_none_or(|edition| edition >= Config::EDITION))
+    }
+
+    /// Has the deployment sweep once, and waits for its report.
     pub async fn sweep(&self) -> Result<SweepReport> {
-        let timeouts = TimeoutConfig::builder()
-            .operation_attempt_timeout(SWEEP_TIMEOUT)
-            .operation_timeout(SWEEP_TIMEOUT);
-        let patient = aws_sdk_lambda::config::Builder::from(&self.sdk)
-            .timeout_config(timeouts.build())
-            .retry_config(RetryConfig::disabled());
-        let request = aws_sdk_lambda::Client::from_conf(patient.build()).invoke();
-        let answer =
-            request.function_name(&self.sweep_function).payload(b"{}".to_vec().into()).send().await;
-        let answer =
-            answer.map_err(|error| fault("lambda:InvokeFunction", &self.sweep_function, &error))?;
-        let payload: Value =
-            serde_json::from_slice(answer.payload().map_or(b"null", AsRef::as_ref))?;
-        if answer.function_error().is_some() {
-            let cause = payload["errorMessage"].as_str().unwrap_or("it gave no cause");
-            bail!("the sweep function failed: {}", Text::from(cause));
+        let requests = match &self.cloud {
+            Cloud::Aws(stack) => return stack.sweep().await,
+            Cloud::Azure(_, requests) => requests,
+        };
+        let (request, deadline) = (requests.ask().await?, self.engine.now() + SWEEP_TIMEOUT);
+        while self.engine.now() < deadline {
+            tokio::time::sleep(SWEEP_POLL).await;
+            if let Some(report) = requests.collect(request).await? {
+                return Ok(report);
+            }
         }
-        Ok(serde_json::from_value(payload)?)
+        bail!("the function app did not answer: check that it is running and has its package")
     }
 }

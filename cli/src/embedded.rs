@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use undrift_aws::SecretsManager;
-use undrift_core::Config;
+use undrift_azure_ports::{KeyVault, Session};
+use undrift_core::{Azure, Config, Reach};
 use undrift_embedded::{Access, StateFile, WorkerLock};
-use undrift_engine::ports::{Ports, SystemClock};
+use undrift_engine::ports::{Ports, Store, SystemClock};
 use undrift_engine::{Delivery, Engine, Host};
 
 use crate::lazy_store::{LazyStore, sign_in};
@@ -21,23 +21,63 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Opens the state file. AWS is not called until the store is, so reading the ledger needs no
-    /// credentials.
-    pub fn open(path: &Path, access: Access, terminal: Terminal) -> Result<Self> {
-        Ok(Self::assemble(Arc::new(StateFile::open(path, access)?), None, terminal))
+    /// Opens the state file. The cloud is not called until the store is, so reading the ledger needs
+    /// no credentials.
+    pub fn open(
+        path: &Path,
+        access: Access,
+        azure: Option<&Azure>,
+        terminal: Terminal,
+    ) -> Result<Self> {
+        if let Some(azure) = azure {
+            return Self::on_azure(&Session::of_operator()?, path, access, azure, terminal);
+        }
+        let state = Arc::new(StateFile::open(path, access)?);
+        let store = Arc::new(LazyStore::new(None, state.clone()));
+        Ok(Self::assemble(state, store, Reach::default(), terminal))
     }
 
-    /// Signs in first, so that a command that cannot reach AWS leaves no file behind.
-    pub async fn connect(path: &Path, access: Access, terminal: Terminal) -> Result<Self> {
+    /// Signs in first, so that a command that cannot reach the cloud leaves no file behind.
+    pub async fn connect(
+        path: &Path,
+        access: Access,
+        azure: Option<&Azure>,
+        terminal: Terminal,
+    ) -> Result<Self> {
+        if let Some(azure) = azure {
+            let session = Session::of_operator()?;
+            session.principal().await?;
+            return Self::on_azure(&session, path, access, azure, terminal);
+        }
         let (store, place) = sign_in().await?;
         let state = Arc::new(StateFile::open(path, access)?);
         state.bind(&place)?;
-        Ok(Self::assemble(state, Some(store), terminal))
+        let store = Arc::new(LazyStore::new(Some(store), state.clone()));
+        Ok(Self::assemble(state, store, Reach::default(), terminal))
     }
 
-    fn assemble(state: Arc<StateFile>, store: Option<SecretsManager>, terminal: Terminal) -> Self {
+    /// A secret's id names its vault, so one file can serve any set of vaults.
+    fn on_azure(
+        session: &Session,
+        path: &Path,
+        access: Access,
+        azure: &Azure,
+        terminal: Terminal,
+    ) -> Result<Self> {
+        let store = Arc::new(KeyVault::new(session, &azure.vaults)?);
+        let state = Arc::new(StateFile::open(path, access)?);
+        state.bind("Azure Key Vault")?;
+        Ok(Self::assemble(state, store, undrift_azure_ports::reach(&azure.vaults), terminal))
+    }
+
+    fn assemble(
+        state: Arc<StateFile>,
+        store: Arc<dyn Store>,
+        reach: Reach,
+        terminal: Terminal,
+    ) -> Self {
         let ports = Ports {
-            store: Arc::new(LazyStore::new(store, state.clone())),
+            store,
             escrow: state.clone(),
             ledger: state.clone(),
             queue: state.clone(),
@@ -46,7 +86,10 @@ impl Embedded {
             metrics: Arc::new(terminal),
             clock: Arc::new(SystemClock),
         };
-        Self { engine: Engine::new(ports, Host { digests: false, ..Host::default() }), state }
+        Self {
+            engine: Engine::new(ports, Host { reach, digests: false, ..Host::default() }),
+            state,
+        }
     }
 
     /// Becomes the state file's one worker, unless another process is. Any lease then belongs to

@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use undrift_aws::{Caller, SecretsManager};
 use undrift_core::{
-    Baseline, Fault, Identity, Manifest, Observation, Order, Reapply, SecretId, Snapshot,
+    Baseline, Create, Fault, Identity, Manifest, Observation, Order, Quirks, Reapply, SecretId,
+    Snapshot,
 };
 use undrift_embedded::StateFile;
-use undrift_engine::ports::{Page, Store};
+use undrift_engine::ports::{Listing, Store};
 
 /// The store, and the name of its account and region.
 pub async fn sign_in() -> Result<(SecretsManager, String), Fault> {
@@ -41,7 +42,11 @@ impl LazyStore {
 
 #[async_trait]
 impl Store for LazyStore {
-    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
+    fn quirks(&self) -> Quirks {
+        Quirks::default()
+    }
+
+    async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
         self.get().await?.list(cursor).await
     }
 
@@ -82,8 +87,8 @@ impl Store for LazyStore {
         self.get().await?.reapply(secret, snapshot, parts).await
     }
 
-    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
-        self.get().await?.create(secret, random).await
+    async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault> {
+        self.get().await?.create(secret, spec).await
     }
 
     fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String {

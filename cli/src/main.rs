@@ -23,7 +23,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let json = cli.global.json;
     // The demo's clock is paused, so that hours of backoff pass at once.
-    let demo = matches!(cli.command, Command::Demo);
+    let demo = matches!(cli.command, Command::Demo { .. });
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .start_paused(demo)
@@ -37,29 +37,35 @@ fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(Cli { command, global }: Cli) -> Result<Report> {
-    let context = || Context::load(&global);
+async fn dispatch(Cli { mut command, global }: Cli) -> Result<Report> {
+    if let Command::Demo { cloud } = command {
+        return demo::demo(cloud).await;
+    }
+    let context = &Context::load(&global)?;
+    if let Some(name) = command.secret_mut() {
+        *name = context.secret(name)?;
+    }
     match command {
-        Command::Demo => demo::demo().await,
-        Command::Plan => plan::plan(&context()?).await,
-        Command::Run { once: true, every, wait } => work::run_once(&context()?, every, wait).await,
-        Command::Run { every, .. } => work::run(&context()?, every).await,
-        Command::Sweep(args) => work::sweep(&context()?, args.wait).await,
-        Command::Status { name } => status::status(&context()?, name.as_ref()).await,
-        Command::History { name } => status::history(&context()?, &name).await,
+        Command::Demo { .. } => unreachable!("it needs no configuration, and has run"),
+        Command::Plan => plan::plan(context).await,
+        Command::Run { once: true, every, wait } => work::run_once(context, every, wait).await,
+        Command::Run { every, .. } => work::run(context, every).await,
+        Command::Sweep(args) => work::sweep(context, args.wait).await,
+        Command::Status { name } => status::status(context, name.as_ref()).await,
+        Command::History { name } => status::history(context, &name).await,
         Command::Restore { name, version, wait } => {
-            work::restore(&context()?, &name, version, wait.wait).await
+            work::restore(context, &name, version, wait.wait).await
         }
-        Command::Accept { name, wait } => work::accept(&context()?, &name, wait.wait).await,
-        Command::Retire { name, undo: true, .. } => protection::reinstate(&context()?, &name).await,
+        Command::Accept { name, wait } => work::accept(context, &name, wait.wait).await,
+        Command::Retire { name, undo: true, .. } => protection::reinstate(context, &name).await,
         Command::Retire { name, reason, forget, .. } => {
-            protection::retire(&context()?, &name, reason, forget).await
+            protection::retire(context, &name, reason, forget).await
         }
         Command::Pause { name, length, reason } => {
-            protection::pause(&context()?, name.as_ref(), length, reason).await
+            protection::pause(context, name.as_ref(), length, reason).await
         }
-        Command::Resume { name } => protection::resume(&context()?, name.as_ref()).await,
-        Command::Config(command) => config::config(&context()?, &command).await,
-        Command::Dlq(command) => dlq::dlq(&context()?, &command).await,
+        Command::Resume { name } => protection::resume(context, name.as_ref()).await,
+        Command::Config(command) => config::config(context, &command).await,
+        Command::Dlq(command) => dlq::dlq(context, &command).await,
     }
 }

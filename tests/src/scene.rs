@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use undrift_core::{Aspect, Config, Event, Pause, State, Status, Text, duration};
-use undrift_sim::{Call, StoredSecret, World};
+use undrift_sim::{Call, Manner, StoredSecret, World};
 
 use crate::id;
 
@@ -17,19 +17,24 @@ pub fn operator() -> Text {
     "the operator".into()
 }
 
+/// The call by which a value gets into escrow.
+pub fn copying(manner: Manner) -> Call {
+    if manner == Manner::Aws { Call::ReadValue } else { Call::Backup }
+}
+
 /// The whole seconds between one moment and the next.
 pub fn gaps(moments: &[Timestamp]) -> Vec<i64> {
     moments.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_secs()).collect()
 }
 
 /// A deployment that has enrolled [`DB`], a minute after its first sweep.
-pub async fn protected() -> World {
-    protected_by("").await
+pub async fn protected(manner: Manner) -> World {
+    protected_by(manner, "").await
 }
 
 /// As [`protected`], under a configuration.
-pub async fn protected_by(config: &str) -> World {
-    let mut world = World::new(7);
+pub async fn protected_by(manner: Manner, config: &str) -> World {
+    let mut world = World::new(manner, 7);
     world.configure(config).await;
     world.cloud.create(DB, Some("first"), PROTECT);
     world.pass("1m").await;
@@ -38,19 +43,26 @@ pub async fn protected_by(config: &str) -> World {
 }
 
 /// As [`protected_by`], with a second version and every kind of setting.
-pub async fn furnished(config: &str) -> World {
-    let mut world = World::new(7);
+pub async fn furnished(manner: Manner, config: &str) -> World {
+    let mut world = World::new(manner, 7);
     world.configure(config).await;
     world.cloud.create(DB, Some("first"), PROTECT);
     world.cloud.put_value(DB, "second");
-    for (aspect, content) in [
-        (Aspect::Description, "the database"),
-        (Aspect::Tag("team".into()), "payments"),
-        (Aspect::Key, "key/theirs"),
-        (Aspect::Policy, "only the application"),
-        (Aspect::Rotation, "function/rotate"),
-        (Aspect::Replica("eu-west-1".into()), "key/there"),
-    ] {
+    let own = match manner {
+        Manner::Aws => vec![
+            (Aspect::Description, "the database"),
+            (Aspect::Key, "key/theirs"),
+            (Aspect::Policy, "only the application"),
+            (Aspect::Rotation, "function/rotate"),
+            (Aspect::Replica("eu-west-1".into()), "key/there"),
+        ],
+        Manner::Azure => vec![
+            (Aspect::ContentType, "text/plain"),
+            (Aspect::NotBefore, "1"),
+            (Aspect::Expires, "2"),
+        ],
+    };
+    for (aspect, content) in own.into_iter().chain([(Aspect::Tag("team".into()), "payments")]) {
         world.cloud.set(DB, aspect, Some(content));
     }
     world.pass("1m").await;

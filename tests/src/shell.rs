@@ -26,7 +26,11 @@ pub struct Running(pub Child);
 
 impl Shell {
     pub fn new(account: &Account) -> Self {
-        Self { directory: TempDir::new().unwrap(), environment: account.environment() }
+        Self::with(account.environment())
+    }
+
+    pub fn with(environment: Vec<(&'static str, String)>) -> Self {
+        Self { directory: TempDir::new().unwrap(), environment }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

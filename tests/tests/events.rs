@@ -108,7 +108,7 @@ fn a_malformed_event_is_refused_with_the_cause() {
 
 #[tokio::test(start_paused = true)]
 async fn two_events_for_one_deletion_by_name_and_by_arn_restore_it_once() {
-    let mut world = protected().await;
+    let mut world = protected(undrift_sim::Manner::Aws).await;
     world.cloud.schedule_deletion(DB);
     for id in [DB, "arn:aws:secretsmanager:us-east-1:111122223333:secret:prod/db-Ab12Cd"] {
         let record =

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use undrift_core::Config;
+
 use undrift_embedded::Access;
 
 use super::Context;
@@ -17,6 +17,8 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
         (ConfigCommand::Show, Some(name)) => {
             let mut stored = (*context.open(Access::Read).await?.engine().config().await?).clone();
             stored.deployment = Some(name.to_owned());
+            // The vaults are the function app's own setting, and the endpoints are the operator's.
+            stored.azure.clone_from(&local.azure);
             if stored != local {
                 context
                     .terminal
@@ -27,7 +29,7 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
         (ConfigCommand::Push, Some(name)) => {
             let backend = context.open(Access::Existing).await?;
             if let Backend::Deployed(deployed) = &backend
-                && deployed.edition < Config::EDITION
+                && !deployed.reads_this_edition().await?
             {
                 bail!(
                     "{name} is older than this command, and could not read what it stores: upgrade the deployment first"

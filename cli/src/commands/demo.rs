@@ -9,16 +9,49 @@ use serde::Serialize;
 use serde_json::json;
 use undrift_core::{Aspect, Event, FaultKind, SecretId, State};
 use undrift_engine::Pick;
-use undrift_sim::{Call, Trouble, World};
+use undrift_sim::{Call, Manner, Trouble, World};
 
 use super::status;
+use crate::args::Cloud;
 use crate::output::{self, Report};
 
-const DATABASE: &str = "prod/db/password";
-const API: &str = "prod/api/key";
-const PAYMENTS: &str = "prod/payments/token";
-const LEGACY: &str = "prod/legacy/token";
-const SCRIPT: &str = "role/cleanup-script";
+/// The names in one cloud's telling of the story.
+struct Cast {
+    manner: Manner,
+    secrets: [&'static str; 4],
+    script: &'static str,
+    /// What the script strips before it deletes.
+    setting: (Aspect, &'static str),
+}
+
+impl From<Cloud> for Cast {
+    fn from(cloud: Cloud) -> Self {
+        match cloud {
+            Cloud::Aws => Self {
+                manner: Manner::Aws,
+                secrets: [
+                    "prod/db/password",
+                    "prod/api/key",
+                    "prod/payments/token",
+                    "prod/legacy/token",
+                ],
+                script: "role/cleanup-script",
+                setting: (Aspect::Policy, "only the application"),
+            },
+            Cloud::Azure => Self {
+                manner: Manner::Azure,
+                secrets: [
+                    "pay/secrets/db-password",
+                    "pay/certificates/api",
+                    "pay/keys/signing",
+                    "pay/secrets/legacy-token",
+                ],
+                script: "cleanup-script",
+                setting: (Aspect::Tag("team".into()), "payments"),
+            },
+        }
+    }
+}
 
 #[derive(Serialize)]
 struct Scene {
@@ -39,64 +72,68 @@ struct Stage {
     scenes: Vec<Scene>,
 }
 
-pub async fn demo() -> Result<Report> {
-    let mut stage = Stage { world: World::new(1), lines: Vec::new(), scenes: Vec::new() };
+pub async fn demo(cloud: Cloud) -> Result<Report> {
+    let Cast { manner, secrets, script, setting: (aspect, content) } = cloud.into();
+    let [database, api, payments, legacy] = secrets;
+    let mut stage = Stage { world: World::new(manner, 1), lines: Vec::new(), scenes: Vec::new() };
     let cloud = stage.world.cloud.clone();
-    for name in [DATABASE, API, PAYMENTS, LEGACY] {
+    for name in secrets {
         cloud.create(name, Some("simulated"), &[("undrift", "protect")]);
-        cloud.set(name, Aspect::Policy, Some("only the application"));
+        cloud.set(name, aspect.clone(), Some(content));
     }
-    cloud.set(DATABASE, Aspect::Rotation, Some("function/rotate"));
+    if manner == Manner::Aws {
+        cloud.set(database, Aspect::Rotation, Some("function/rotate"));
+    }
     stage.world.advance(SignedDuration::from_mins(1)).await;
 
-    cloud.set(DATABASE, Aspect::Policy, None);
-    cloud.schedule_deletion(DATABASE);
-    stage.world.event(DATABASE, Some(SCRIPT));
-    stage.person(format!("{SCRIPT} strips the policy from {DATABASE}, and deletes it"));
-    stage.watch(DATABASE, 1, State::Healthy).await?;
+    cloud.set(database, aspect.clone(), None);
+    cloud.schedule_deletion(database);
+    stage.world.event(database, Some(script));
+    stage.person(format!("{script} strips the {aspect} from {database}, and deletes it"));
+    stage.watch(database, 1, State::Healthy).await?;
     stage.end_scene("A deletion is repaired from its event");
 
-    cloud.schedule_deletion(API);
-    stage.person(format!("someone deletes {API}, and the event is lost"));
-    stage.watch(API, 4, State::Healthy).await?;
+    cloud.schedule_deletion(api);
+    stage.person(format!("someone deletes {api}, and the event is lost"));
+    stage.watch(api, 4, State::Healthy).await?;
     stage.end_scene("A lost event is caught by the next sweep");
 
     cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied));
-    cloud.schedule_deletion(PAYMENTS);
+    cloud.schedule_deletion(payments);
     for _ in 0..50 {
-        stage.world.event(PAYMENTS, None);
+        stage.world.event(payments, None);
     }
-    stage.person("a new policy denies undrift the right to restore".to_owned());
-    stage.person(format!("someone deletes {PAYMENTS}, and 50 events about it arrive"));
+    stage.person("a change of permissions denies undrift the right to restore".to_owned());
+    stage.person(format!("someone deletes {payments}, and 50 events about it arrive"));
     let before = cloud.calls(Call::Recover).len();
-    stage.watch(PAYMENTS, 360, State::Parked).await?;
+    stage.watch(payments, 360, State::Parked).await?;
     let (tries, letters) = (cloud.calls(Call::Recover).len() - before, cloud.dead_letters().len());
     stage.line(
         "undrift",
         format!("six hours on: {tries} restore calls in all, {letters} dead letter"),
     );
     cloud.heal();
-    stage.person(format!("the on-call fixes the policy and runs `undrift dlq redrive {PAYMENTS}`"));
-    stage.world.engine.redrive(Pick::Named(&[PAYMENTS.to_owned()]), false).await?;
-    stage.watch(PAYMENTS, 1, State::Healthy).await?;
+    stage.person(format!("the on-call grants it again and runs `undrift dlq redrive {payments}`"));
+    stage.world.engine.redrive(Pick::Named(&[payments.to_owned()]), false).await?;
+    stage.watch(payments, 1, State::Healthy).await?;
     stage.end_scene("A 403 backs off, is parked, and is redriven");
 
-    let before = cloud.secret(DATABASE).map(|secret| (secret.versions, secret.settings));
-    cloud.force_delete(DATABASE);
-    stage.world.event(DATABASE, Some(SCRIPT));
-    stage.person(format!("{SCRIPT} deletes {DATABASE} without recovery"));
-    stage.watch(DATABASE, 5, State::Healthy).await?;
-    let after = cloud.secret(DATABASE).map(|secret| (secret.versions, secret.settings));
-    ensure!(after == before, "{DATABASE} did not come back whole");
+    let before = cloud.secret(database).map(|secret| (secret.versions, secret.settings));
+    cloud.force_delete(database);
+    stage.world.event(database, Some(script));
+    stage.person(format!("{script} deletes {database} beyond recovery"));
+    stage.watch(database, 5, State::Healthy).await?;
+    let after = cloud.secret(database).map(|secret| (secret.versions, secret.settings));
+    ensure!(after == before, "{database} did not come back whole");
     stage.person("the application reads the same value, under the same version id".to_owned());
     stage.end_scene("A purge is repaired from escrow");
 
-    stage.person(format!("the owner runs `undrift retire {LEGACY}`, and then deletes it"));
-    stage.world.engine.retire(&LEGACY.parse()?, &"the owner".into(), None).await?;
-    cloud.schedule_deletion(LEGACY);
-    stage.world.event(LEGACY, Some("the owner"));
-    stage.watch(LEGACY, 60, State::Retired).await?;
-    ensure!(cloud.secret(LEGACY).is_some_and(|it| it.deleted.is_some()), "{LEGACY} came back");
+    stage.person(format!("the owner runs `undrift retire {legacy}`, and then deletes it"));
+    stage.world.engine.retire(&legacy.parse()?, &"the owner".into(), None).await?;
+    cloud.schedule_deletion(legacy);
+    stage.world.event(legacy, Some("the owner"));
+    stage.watch(legacy, 60, State::Retired).await?;
+    ensure!(cloud.secret(legacy).is_some_and(|it| it.deleted.is_some()), "{legacy} came back");
     stage.line("undrift", "an hour on: it is still deleted".to_owned());
     stage.end_scene("A retirement is respected");
 

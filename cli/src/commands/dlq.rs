@@ -22,13 +22,13 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
             Report::new(shown, json!({ "dead_letters": entries }))
         }
         DlqCommand::Show { names } => {
-            let entries = engine.dead_letters(pick(names)).await?;
+            let entries = engine.dead_letters(pick(&resolve(context, names))).await?;
             let details: Vec<_> = entries.iter().map(|entry| detail(entry, now)).collect();
             let shown = if entries.is_empty() { NONE.to_owned() } else { details.join("\n\n") };
             Report::new(shown, json!({ "dead_letters": entries }))
         }
         DlqCommand::Redrive { which: Which { names, .. }, dry_run } => {
-            let handled = engine.redrive(pick(names), *dry_run).await?;
+            let handled = engine.redrive(pick(&resolve(context, names)), *dry_run).await?;
             let done = |name: &str| match dry_run {
                 true => format!("Would redrive {name}."),
                 false => format!("Redrove {name}.{}", backend.taken_up_by()),
@@ -40,7 +40,7 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
             Ok(Report::new(lines(&handled, done, left), json)?.with_drift(!handled.left.is_empty()))
         }
         DlqCommand::Drop(Which { names, .. }) => {
-            let handled = engine.drop_letters(pick(names)).await?;
+            let handled = engine.drop_letters(pick(&resolve(context, names))).await?;
             let done = |name: &str| format!("Dropped the dead letter of {name}.");
             let left = |name: &str| {
                 format!("{name} is parked and has no dead letter: redrive or retire it.")
@@ -51,6 +51,12 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
             )
         }
     }
+}
+
+/// A word that is no secret's name may be a message's id.
+fn resolve(context: &Context, words: &[String]) -> Vec<String> {
+    let secret = |word: &String| Some(context.secret(&word.parse().ok()?).ok()?.to_string());
+    words.iter().map(|word| secret(word).unwrap_or_else(|| word.clone())).collect()
 }
 
 fn pick(names: &[String]) -> Pick<'_> {

@@ -24,8 +24,10 @@ pub async fn report(engine: &Engine, name: Option<&SecretId>) -> Result<Report> 
         (Some(_), [status]) => detail(status, now),
         _ => summary(&overview, now),
     };
-    Ok(Report::new(shown, &overview)?
-        .with_drift(!overview.is_well() || name.is_none() && !overview.sweeping))
+    Ok(Report::new(shown, &overview)?.with_drift(
+        !overview.is_well()
+            || name.is_none() && !(overview.sweeping && overview.unlisted.is_empty()),
+    ))
 }
 
 pub fn table(secrets: &[Status], now: Timestamp) -> String {
@@ -55,8 +57,13 @@ fn summary(overview: &Overview, now: Timestamp) -> String {
         .then_some("\nThe mass guard holds re-creations and reverts until `undrift resume`.");
     let keyless =
         overview.secrets.iter().any(|status| status.escrow == EscrowState::Off).then_some(NO_KEY);
+    let gaps = overview
+        .unlisted
+        .iter()
+        .map(|(prefix, gap)| format!("\nIt could not list {prefix}*: {}", gap.cause));
     format!(
-        "{secrets} {sweep}.{}{}{}",
+        "{secrets} {sweep}.{}{}{}{}",
+        gaps.collect::<String>(),
         text(pause.as_ref()),
         text(guard.as_ref()),
         text(keyless.as_ref())

@@ -115,7 +115,9 @@ async fn become_worker(context: &Context) -> Result<(Embedded, WorkerLock)> {
             "the configuration names the deployment {name}, which does its own repairs: use `undrift sweep`"
         );
     }
-    let embedded = Embedded::connect(&context.state, Access::Create, context.terminal).await?;
+    let embedded =
+        Embedded::connect(&context.state, Access::Create, context.azure(), context.terminal)
+            .await?;
     // Started in the wrong directory, it would retire everything that the rules protect.
     ensure!(
         context.file.is_some() || *embedded.engine.config().await? == Config::default(),

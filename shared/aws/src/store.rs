@@ -12,10 +12,10 @@ use aws_config::SdkConfig;
 use aws_sdk_secretsmanager::Client;
 use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
 use undrift_core::{
-    Baseline, Fault, FaultKind, Identity, Manifest, Observation, Order, Reapply, SecretId,
-    Snapshot, ValueSource,
+    Baseline, Claim, Create, Fault, FaultKind, Identity, Manifest, Observation, Order, Quirks,
+    Reapply, SecretId, Snapshot, ValueSource,
 };
-use undrift_engine::ports::{Page, Store};
+use undrift_engine::ports::{Listing, Store};
 
 pub use imports::import_blocks;
 
@@ -24,6 +24,7 @@ use seal::{Contents, Sealer, Value};
 
 const NOT_FOUND: &str = "ResourceNotFoundException";
 const INVALID_REQUEST: &str = "InvalidRequestException";
+const NO_KEYS: &str = "Secrets Manager holds no keys: use create = { random = 64 }";
 
 pub struct SecretsManager {
     client: Client,
@@ -59,6 +60,20 @@ pub(crate) fn is_name(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+=.@-!".contains(c))
 }
 
+/// Why a value in the configuration means nothing on AWS, if it does not.
+pub fn judge(claim: Claim<'_>) -> Result<(), String> {
+    match claim {
+        Claim::Principal(it) if !it.starts_with("arn:") || it.contains(['*', ' ']) => {
+            Err(format!("{it:?} is not the full ARN of a role or user"))
+        }
+        Claim::Required(name, _) if !is_name(name) => {
+            Err(format!("`{name}` is not a name in Secrets Manager"))
+        }
+        Claim::Required(_, Some(Create::Key { .. })) => Err(NO_KEYS.into()),
+        _ => Ok(()),
+    }
+}
+
 /// For a call on a secret that was just seen, where these two codes mean that it has changed since.
 fn conflict_or_fault<E>(
     action: &str,
@@ -77,7 +92,11 @@ where
 
 #[async_trait]
 impl Store for SecretsManager {
-    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
+    fn quirks(&self) -> Quirks {
+        Quirks::default()
+    }
+
+    async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
         self.list_page(cursor).await
     }
 
@@ -143,7 +162,10 @@ impl Store for SecretsManager {
         self.put_back(&contents, snapshot.version.as_ref(), parts).await
     }
 
-    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
+    async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault> {
+        let Create::Value { random } = spec else {
+            return Err(Fault::new(FaultKind::Permanent, NO_KEYS));
+        };
         let request = self.client.get_random_password().password_length(random.into());
         let answer = request.exclude_punctuation(true).send().await;
         let answer =

@@ -106,11 +106,14 @@ impl Record {
                 }
                 self.rebase(baseline.clone(), turn.now);
             }
-            // These two happen whole or not at all, and leave no mark by which to know them.
-            (Err(fault), Work::Write(Write::Recover { .. } | Write::Create { .. }), intent)
-                if fault.kind != FaultKind::Transient =>
-            {
-                *intent = None;
+            // These happen whole or not at all, and leave no mark by which to know them.
+            (Err(fault), Work::Write(write), intent) if fault.kind != FaultKind::Transient => {
+                let unmarked = match write {
+                    Write::Recover { .. } | Write::Create(_) => true,
+                    Write::Recreate => policy.quirks.recreates_in_place,
+                    Write::Reapply(_) => false,
+                };
+                intent.take_if(|_| unmarked);
             }
             _ => {}
         }
@@ -118,6 +121,7 @@ impl Record {
         // The work's own fault says more than the sight of its not being done.
         let still_wanted = match &plan.step {
             Step::Work(next) => next.is_like(work),
+            Step::Wait { why: Delay::Grace, .. } => matches!(work, Work::Write(Write::Create(_))),
             step => matches!(step, Step::Fail(_)),
         };
         if let (Err(fault), true) = (worked, still_wanted) {
@@ -190,8 +194,11 @@ impl Incident {
         self.next = None;
         match work {
             Work::Write(write) => {
-                if matches!(write, Write::Reapply(_)) {
-                    self.concern = Concern::Drift;
+                match write {
+                    Write::Reapply(_) => self.concern = Concern::Drift,
+                    // Only the reads after it can show that it did not happen.
+                    Write::Create(_) => self.gone_since = None,
+                    Write::Recover { .. } | Write::Recreate => {}
                 }
                 self.intent = Some(Intent { write, accepted: None });
             }

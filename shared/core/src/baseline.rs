@@ -38,6 +38,11 @@ pub struct Sight {
     pub identity: Identity,
     pub version: Option<VersionId>,
     pub changed: Option<Timestamp>,
+    /// When that version was made, where that is how it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disabled: bool,
     /// As of the last time that it was live.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub differences: Differences,

@@ -1,19 +1,26 @@
 //! `undrift.toml`: its keys, defaults and errors.
 
+mod azure;
 mod checks;
+mod claims;
+mod create;
 
 use std::fmt;
 
 use jiff::SignedDuration;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{SecretId, Tags, Text, duration};
+pub use azure::{Azure, Vault};
 use checks::Globs;
+pub use claims::Claim;
+pub use create::{Create, KeyType};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// The stack to talk to. Without one, commands work on a state file.
+    /// The stack or function app to talk to. Without one, commands work on a state file.
     #[serde(deserialize_with = "checks::stack_name", skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
     /// How long a secret must stay gone before it counts as lost, so that a deploy that replaces
@@ -24,6 +31,9 @@ pub struct Config {
     /// of a teardown.
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
     pub settle: SignedDuration,
+    /// Absent for AWS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub azure: Option<Azure>,
     #[serde(deserialize_with = "checks::rules", skip_serializing_if = "Vec::is_empty")]
     pub(crate) protect: Vec<Rule>,
     #[serde(deserialize_with = "checks::requirements", skip_serializing_if = "Vec::is_empty")]
@@ -45,7 +55,7 @@ pub(crate) struct Rule {
     pub on_value_change: OnChange,
     pub on_config_change: OnChange,
     pub escrow: bool,
-    #[serde(deserialize_with = "checks::principals", skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired_by: Vec<String>,
 }
 
@@ -55,14 +65,6 @@ pub struct Requirement {
     pub name: SecretId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub create: Option<Create>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as { random = 64 }")]
-pub struct Create {
-    /// How many letters and digits.
-    #[serde(deserialize_with = "checks::random_length")]
-    pub random: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +107,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             deployment: None,
+            azure: None,
             recreate_after: SignedDuration::from_mins(2),
             settle: SignedDuration::from_mins(1),
             protect: Vec::new(),
@@ -162,20 +165,24 @@ impl Config {
     /// Raised with every new key or value, which the functions of an older deployment would refuse.
     pub const EDITION: u32 = 1;
 
+    /// Reads what is the same for every store. [`Config::check`] judges the rest.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let locate = |error: &toml::de::Error, key: Option<String>| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let line = text.get(..offset).unwrap_or(text).matches('\n').count();
-            ConfigError {
-                line: line + 1,
-                key: key.map(Text::from),
-                problem: error.message().into(),
-                source_line: text.lines().nth(line).unwrap_or_default().trim().into(),
-            }
-        };
-        let document = toml::Deserializer::parse(text).map_err(|error| locate(&error, None))?;
-        serde_path_to_error::deserialize(document)
-            .map_err(|error| locate(error.inner(), Some(error.path().to_string())))
+        let mut config: Self = read(text)?;
+        if config.azure.is_some() {
+            config.fold_case();
+        }
+        Ok(config)
+    }
+
+    /// Key Vault ignores the case of names, and its adapter gives them in lower case.
+    fn fold_case(&mut self) {
+        for rule in &mut self.protect {
+            rule.names.iter_mut().chain(&mut rule.except).for_each(Globs::fold_case);
+            rule.retired_by.iter_mut().for_each(|principal| principal.make_ascii_lowercase());
+        }
+        for entry in &mut self.require {
+            entry.name = entry.name.to_lowercase();
+        }
     }
 
     /// The settings in force, defaults included, as a file that [`Config::parse`] reads.
@@ -184,6 +191,27 @@ impl Config {
     /// Never: every field has a TOML form.
     pub fn to_toml(&self) -> String {
         toml::to_string(self).expect("every field has a TOML form")
+    }
+}
+
+fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
+    let locate = |error: &toml::de::Error, key| {
+        ConfigError::at(text, error.span().map_or(0, |span| span.start), key, error.message())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| locate(&error, None))?;
+    serde_path_to_error::deserialize(document)
+        .map_err(|error| locate(error.inner(), Some(error.path().to_string())))
+}
+
+impl ConfigError {
+    fn at(text: &str, offset: usize, key: Option<String>, problem: &str) -> Self {
+        let line = text.get(..offset).unwrap_or(text).matches('\n').count();
+        Self {
+            line: line + 1,
+            key: key.map(Text::from),
+            problem: problem.into(),
+            source_line: text.lines().nth(line).unwrap_or_default().trim().into(),
+        }
     }
 }
 

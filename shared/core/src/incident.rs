@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Aspect, Identity, Nonce, Retirement, Text, VersionId};
+use crate::{Aspect, Create, Identity, Nonce, Retirement, Text, VersionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -75,10 +75,7 @@ pub enum Write {
     },
     /// From the baseline's snapshot. What cannot be given at creation follows as a `Reapply`.
     Recreate,
-    /// With a random value of this many characters.
-    Create {
-        random: u16,
-    },
+    Create(Create),
     Reapply(Reapply),
 }
 

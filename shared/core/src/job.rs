@@ -39,7 +39,7 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Actor {
     pub principal: Text,
-    /// The role behind the principal's session.
+    /// What `retired_by` knows the principal by: the role behind its session, or its object id.
     pub role: Option<Text>,
     pub address: Option<Text>,
     /// Chosen by the caller, so it is shown and never decided on.

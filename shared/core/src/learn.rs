@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::plan::FIGHT_WINDOW;
 use crate::{
-    Baseline, Condition, Differences, Incident, Intent, Mended, Observation, Policy, Record,
-    Revival, Secret, Sight, Write,
+    Aspect, Baseline, Condition, Differences, Incident, Intent, Lineage, Mended, Observation,
+    Policy, Record, Revival, Secret, Sight, Write,
 };
 
 /// For this long after an event reports a deletion, a read may not show it yet.
@@ -19,10 +19,17 @@ impl Record {
         if let Observation::Live(secret) = seen {
             self.recognise(secret);
             self.note_sight(policy, seen, now);
-            self.confirm_write(secret);
+            self.confirm_write(policy, secret);
         } else {
             self.learn_of_deletion(seen, now);
             self.note_sight(policy, seen, now);
+        }
+        if *seen == Observation::Gone
+            && policy.quirks.recreates_in_place
+            && let Some(sight) = &mut self.sight
+        {
+            // What comes back from a backup has the backup's times, and is not a stale read.
+            sight.changed = None;
         }
     }
 
@@ -95,7 +102,7 @@ impl Record {
     }
 
     /// A write is done when it has been seen, not when its call returned.
-    fn confirm_write(&mut self, live: &Secret) {
+    fn confirm_write(&mut self, policy: &Policy, live: &Secret) {
         let (Condition::Repairing(incident), Some(baseline), Some(sight)) =
             (&mut self.condition, &self.baseline, &self.sight)
         else {
@@ -107,7 +114,17 @@ impl Record {
                 mended.revival.get_or_insert(Revival::Recovered);
                 true
             }
-            Write::Create { .. } => {
+            Write::Recreate
+                if policy.quirks.recreates_in_place && baseline.identity == live.identity =>
+            {
+                mended.revival = baseline.escrow.as_ref().map(|copy| Revival::Recreated {
+                    former: live.identity.clone(),
+                    sealed: copy.sealed,
+                    current: copy.current,
+                });
+                true
+            }
+            Write::Create(_) => {
                 mended.revival = Some(Revival::Created);
                 true
             }
@@ -136,7 +153,11 @@ impl Record {
             |(changed, at): (Timestamp, Timestamp)| changed.duration_since(at).as_secs() < 1;
         let just_heard =
             self.deletions().any(|(heard, it)| it == actor && now.duration_since(heard) < READ_LAG);
-        if was_down || !just_heard || !live.changed.zip(actor.at).is_some_and(predates) {
+        // A store that does not count a recovery as a change leaves only the event's age to go by.
+        let long_ago =
+            live.lineage != Lineage::Stated && actor.at.is_none_or(|at| at + READ_LAG < now);
+        if was_down || long_ago || !just_heard || !live.changed.zip(actor.at).is_some_and(predates)
+        {
             self.deleted_by = None;
         }
     }
@@ -144,7 +165,14 @@ impl Record {
 
 impl Sight {
     pub(crate) fn of(secret: &Secret, differences: Differences) -> Self {
-        let Secret { identity, version, changed, .. } = secret.clone();
-        Self { identity, version, changed, differences }
+        let Secret { identity, version, changed, lineage, settings, .. } = secret;
+        Self {
+            identity: identity.clone(),
+            version: version.clone(),
+            changed: *changed,
+            made: lineage.made(),
+            disabled: settings.contains_key(&Aspect::Disabled),
+            differences,
+        }
     }
 }

@@ -26,6 +26,11 @@ impl SecretId {
         &self.0
     }
 
+    #[must_use]
+    pub fn to_lowercase(&self) -> Self {
+        Self(self.0.to_ascii_lowercase())
+    }
+
     /// The name as the last argument of a command that a person will paste into a shell.
     pub fn as_argument(&self) -> String {
         // Quoting fails only on a NUL, which a name cannot hold.

@@ -40,15 +40,14 @@ impl Repair {
     pub fn terraform_advice(&self) -> Option<&'static str> {
         let agent = self.by.as_ref().map(|by| by.agent.as_ref().map_or("", |agent| agent.as_str()));
         match (self.revival.as_ref()?, agent) {
-            (Revival::Recreated { .. }, _) => Some(
+            (Revival::Created, _) => None,
+            (Revival::Recreated { former, .. }, _) if *former != self.identity => Some(
                 "If Terraform manages it, its state has the old ARN. Run `terraform apply -refresh-only`, then import it:",
             ),
-            (Revival::Recovered, Some(agent))
-                if agent.contains("Terraform") || agent.contains("OpenTofu") =>
-            {
+            (_, Some(agent)) if agent.contains("Terraform") || agent.contains("OpenTofu") => {
                 Some("Terraform deleted it and no longer knows it. To keep it, import it:")
             }
-            (Revival::Recovered, None) => Some(
+            (_, None) => Some(
                 "If Terraform deleted it, Terraform no longer knows it. To keep it, import it:",
             ),
             _ => None,
@@ -158,7 +157,7 @@ fn body(event: &Event, at: Timestamp) -> (Vec<String>, &'static str) {
             (body, command)
         }
         Event::Drifted { drift, by } => {
-            let changed = matches!(drift, Drift::Differs { .. });
+            let changed = drift.is_change();
             let mut body = vec![format!("It is left as it is: {drift}.")];
             body.extend(
                 by.as_ref()
@@ -194,15 +193,26 @@ fn revived(repair: &Repair, at: Timestamp) -> Vec<String> {
     let mut body = vec![author(repair.by.as_deref())];
     if let Some(Revival::Recreated { former, sealed, current }) = &repair.revival {
         let age = duration::show(at.duration_since(*sealed));
+        let (moved, versions) = if *former == repair.identity {
+            (
+                format!("Its id, {identity}, is unchanged."),
+                "It has all the versions that it had then.",
+            )
+        } else {
+            (
+                format!(
+                    "Its ARN changed from {} to {identity}. Update whatever names the old one.",
+                    former.0
+                ),
+                "The version id is the same; older versions are gone.",
+            )
+        };
+        body.push(moved);
         body.push(format!(
-            "Its ARN changed from {} to {identity}. Update whatever names the old one.",
-            former.0
-        ));
-        body.push(format!(
-            "The copy was {age} old, and was last known to be current at {current:.0}. The version id is the same; older versions are gone."
+            "The copy was {age} old, and was last known to be current at {current:.0}. {versions}"
         ));
     } else {
-        body.push(format!("It has the same ARN, {identity}, and all its versions."));
+        body.push(format!("It is still {identity}, and has its value and all its versions."));
     }
     body.push(format!("It was down for {took} after the deletion was noticed."));
     body.extend(

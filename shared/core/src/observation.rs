@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Identity, Settings, Text, VersionId};
+use crate::{Fault, Identity, Lineage, Settings, Text, VersionId};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -34,7 +34,7 @@ pub struct Secret {
     pub version: Option<VersionId>,
     /// The last change of any kind, by the store's clock.
     pub changed: Option<Timestamp>,
-    /// Every version that has a label, the current one included.
+    /// The versions that the store shows, the current one included.
     pub versions: Vec<VersionId>,
     /// Whether a rotation has made a version that is not current yet.
     pub rotating: bool,
@@ -44,6 +44,7 @@ pub struct Secret {
     pub read_directly: bool,
     /// Set when the secret is not the account's own to write to.
     pub owner: Option<Owner>,
+    pub lineage: Lineage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,4 +64,16 @@ impl Observation {
             Self::InTransition | Self::Gone | Self::Unreadable(_) => None,
         }
     }
+}
+
+/// What a store does differently from one that names each secret and answers for it at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quirks {
+    /// Its newest version is always the current one.
+    pub cannot_rewind: bool,
+    /// A secret that is re-created from escrow has its old identity, versions and times.
+    pub recreates_in_place: bool,
+    /// A secret can read as gone while it is made, deleted or recovered, and creating one that
+    /// is there adds a version to it.
+    pub hides_secrets: bool,
 }

@@ -107,7 +107,10 @@ impl Record {
             self.announce(now, Event::Replaced { identity: new.identity });
             return;
         }
-        if let Some(version) = new.version.filter(|version| old.version.as_ref() != Some(version)) {
+        let first_read = old.version.is_none() && self.accepted.is_some();
+        if let Some(version) =
+            new.version.filter(|it| !first_read && old.version.as_ref() != Some(it))
+        {
             self.note(now, Event::NewValue { version });
         }
         let aspects = old.settings.keys().chain(new.settings.keys());
@@ -125,11 +128,7 @@ impl Record {
             // These are how a secret was made, not something that happened to it.
             let inborn =
                 matches!(drift, Drift::NotOurs(_)) || drift == Drift::NoValue && !had_value;
-            let by = if matches!(drift, Drift::Differs { .. }) {
-                &self.changed_by
-            } else {
-                &self.deleted_by
-            };
+            let by = if drift.is_change() { &self.changed_by } else { &self.deleted_by };
             let event = Event::Drifted { drift: drift.clone(), by: by.clone() };
             if inborn {
                 self.note(now, event);

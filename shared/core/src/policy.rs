@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Rule;
-use crate::{Config, OnChange, OnDelete, Requirement, SecretId, Tags, Text};
+use crate::{Config, OnChange, OnDelete, Quirks, Requirement, SecretId, Tags, Text};
 
 const TAG: &str = "undrift";
 
@@ -16,6 +16,7 @@ const TAG: &str = "undrift";
 pub struct Policy {
     pub config: Arc<Config>,
     pub reach: Reach,
+    pub quirks: Quirks,
     /// A hold on writes to every secret.
     pub pause: Option<Pause>,
     pub mass_guard_tripped: bool,
@@ -216,7 +217,7 @@ impl fmt::Display for Unselected {
             Self::UnknownTag(value) => {
                 write!(f, "its undrift tag is {:?}, not protect, watch or off", value.as_str())
             }
-            Self::OutsidePrefix => f.write_str("its name is outside the deployment's prefix"),
+            Self::OutsidePrefix => f.write_str("it is outside the deployment's prefix or vaults"),
         }
     }
 }

@@ -95,6 +95,7 @@ pub enum Drift {
     /// Another secret holds the name and cannot be taken as the baseline.
     Replaced,
     NoValue,
+    Disabled,
     NotOurs(Owner),
     /// Required, and not there.
     Missing,
@@ -220,6 +221,13 @@ impl Record {
     }
 }
 
+impl Drift {
+    /// Whether its author changed the secret, and did not delete it.
+    pub(crate) fn is_change(&self) -> bool {
+        matches!(self, Self::Differs { .. } | Self::Disabled)
+    }
+}
+
 impl fmt::Display for Drift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -236,6 +244,7 @@ impl fmt::Display for Drift {
                 write!(f, "it differs from its baseline in: {}", phrase(value.is_some(), aspects))
             }
             Self::NoValue => f.write_str("it has no current value"),
+            Self::Disabled => f.write_str("it is disabled, and undrift never enables a secret"),
             Self::NotOurs(Owner::Service(service)) => {
                 write!(f, "it is owned by the service {service}")
             }

@@ -18,6 +18,10 @@ pub enum Refusal {
     Retired,
     #[error("it is not live, so there is nothing to accept")]
     NotLive,
+    #[error(
+        "this store cannot put an older version or a predecessor over a secret that holds the name: `undrift accept` takes it as it is"
+    )]
+    CannotRewind,
     #[error("it is gone for good, and undrift holds no copy of its value")]
     Purged,
     #[error(

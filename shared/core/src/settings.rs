@@ -19,6 +19,11 @@ pub enum Aspect {
     Rotation,
     /// A copy in the named region.
     Replica(String),
+    ContentType,
+    NotBefore,
+    Expires,
+    /// Present while the secret is disabled. It is followed, and never written.
+    Disabled,
 }
 
 /// What a setting means, hashed. The ledger holds only these, so nothing that is written back to a
@@ -55,6 +60,11 @@ impl Aspect {
         !matches!(self, Self::Policy | Self::Replica(_))
     }
 
+    /// A date belongs to its version, and can be changed but not taken off.
+    pub(crate) fn is_date(&self) -> bool {
+        matches!(self, Self::NotBefore | Self::Expires)
+    }
+
     /// Changes to replicas are always followed, as undoing a new one would delete a secret.
     pub(crate) fn is_revertible(&self) -> bool {
         !matches!(self, Self::Replica(_))
@@ -69,6 +79,10 @@ impl fmt::Display for Aspect {
             Self::Description => f.write_str("description"),
             Self::Tag(key) => write!(f, "tag {}", Text::from(key.as_str())),
             Self::Rotation => f.write_str("rotation"),
+            Self::ContentType => f.write_str("content type"),
+            Self::NotBefore => f.write_str("activation date"),
+            Self::Expires => f.write_str("expiry date"),
+            Self::Disabled => f.write_str("disabled state"),
             Self::Replica(region) => write!(f, "replica in {}", Text::from(region.as_str())),
         }
     }
@@ -82,6 +96,10 @@ impl From<Aspect> for String {
             Aspect::Description => "description".into(),
             Aspect::Tag(key) => format!("tag:{key}"),
             Aspect::Rotation => "rotation".into(),
+            Aspect::ContentType => "content_type".into(),
+            Aspect::NotBefore => "not_before".into(),
+            Aspect::Expires => "expires".into(),
+            Aspect::Disabled => "disabled".into(),
             Aspect::Replica(region) => format!("replica:{region}"),
         }
     }
@@ -97,6 +115,10 @@ impl TryFrom<String> for Aspect {
             ("description", "") => Ok(Self::Description),
             ("tag", key) => Ok(Self::Tag(key.into())),
             ("rotation", "") => Ok(Self::Rotation),
+            ("content_type", "") => Ok(Self::ContentType),
+            ("not_before", "") => Ok(Self::NotBefore),
+            ("expires", "") => Ok(Self::Expires),
+            ("disabled", "") => Ok(Self::Disabled),
             ("replica", region) => Ok(Self::Replica(region.into())),
             _ => Err("not the name of a setting"),
         }

@@ -1,5 +1,6 @@
 //! The state that people and scripts are shown.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
@@ -25,10 +26,20 @@ pub enum State {
 
 /// What the sweeps vouch for. A sweep writes to no record that agrees with its listing, so such a
 /// record was last seen when the last finished sweep began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
     pub swept: Option<Timestamp>,
     pub period: SignedDuration,
+    /// What that sweep could not list, by the prefix of its names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gaps: BTreeMap<String, Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub cause: Text,
+    /// When the last sweep that did list it began.
+    pub swept: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -83,11 +94,27 @@ impl Coverage {
     pub fn shelf_life(&self) -> SignedDuration {
         self.period * 3
     }
+
+    /// Records a sweep that reached the end of the listing, with the causes of its gaps.
+    pub fn advance(&mut self, began: Timestamp, gaps: BTreeMap<String, Text>) {
+        let gap = |(prefix, cause)| {
+            let swept = self.gaps.get(&prefix).map_or(self.swept, |old| old.swept);
+            (prefix, Gap { cause, swept })
+        };
+        self.gaps = gaps.into_iter().map(gap).collect();
+        self.swept = Some(began);
+    }
+
+    fn gap(&self, secret: &SecretId) -> Option<&Gap> {
+        self.gaps
+            .iter()
+            .find_map(|(prefix, gap)| secret.as_str().starts_with(prefix).then_some(gap))
+    }
 }
 
 impl Default for Coverage {
     fn default() -> Self {
-        Self { swept: None, period: SignedDuration::from_mins(5) }
+        Self { swept: None, period: SignedDuration::from_mins(5), gaps: BTreeMap::new() }
     }
 }
 
@@ -117,8 +144,11 @@ impl Status {
 }
 
 impl Record {
-    pub fn status(&self, policy: &Policy, coverage: Coverage, now: Timestamp) -> Status {
-        let vouched = coverage.swept.filter(|_| self.is_settled() && self.doubted.is_none());
+    pub fn status(&self, policy: &Policy, coverage: &Coverage, now: Timestamp) -> Status {
+        let gap = coverage.gap(&self.secret);
+        let vouched = gap
+            .map_or(coverage.swept, |gap| gap.swept)
+            .filter(|_| self.is_settled() && self.doubted.is_none());
         let last_seen = self.checked.max(vouched);
         let outdated = last_seen.is_none_or(|at| now.duration_since(at) > coverage.shelf_life());
         let escrow = self.escrow_state(policy);
@@ -137,7 +167,11 @@ impl Record {
             }
             _ if outdated => {
                 let limit = duration::show(coverage.shelf_life());
-                (State::Unknown, Some(format!("no sweep or check has seen it for over {limit}")))
+                let why = gap.map(|gap| format!(": {}", gap.cause)).unwrap_or_default();
+                (
+                    State::Unknown,
+                    Some(format!("no sweep or check has seen it for over {limit}{why}")),
+                )
             }
             Condition::Drifted(drift) => (State::Drifted, Some(drift.to_string())),
             Condition::Healthy if matches!(escrow, EscrowState::Behind | EscrowState::None) => (

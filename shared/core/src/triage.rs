@@ -102,18 +102,18 @@ impl Record {
             && (self.is_settled() || self.incident().is_some_and(Incident::yields_to_deletion))
     }
 
-    /// Marks a record that the listing contradicts. A newer version in the listing is remembered,
-    /// so that a purge before the job's read does not bring back an older one.
+    /// Marks a record that the listing contradicts. A newer version or a disabling in the listing
+    /// is remembered, so that a purge before the job's read does not bring back what was before it.
     pub fn doubt(&mut self, listed: &Observation, now: Timestamp) {
         if !self.can_doubt() {
             return;
         }
         self.doubted = Some(now);
-        if let (Some(found), Some(Sight { identity, version, changed, .. })) =
-            (listed.secret(), &mut self.sight)
-            && (*identity == found.identity && *changed < found.changed)
+        if let (Some(found), Some(sight)) = (listed.secret(), &mut self.sight)
+            && (sight.identity == found.identity && sight.changed < found.changed)
         {
-            version.clone_from(&found.version);
+            let Sight { version, made, disabled, .. } = Sight::of(found, [].into());
+            (sight.version, sight.made, sight.disabled) = (version, made, disabled);
         }
     }
 

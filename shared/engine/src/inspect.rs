@@ -1,8 +1,10 @@
 //! Reading the ledger for people: status, history, and what is still being worked on.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use undrift_core::{Condition, Coverage, Entry, Pause, Record, SecretId, Status, Terraform};
+use undrift_core::{Condition, Coverage, Entry, Gap, Pause, Record, SecretId, Status, Terraform};
 
 use crate::ports::Key;
 use crate::sweep::SweepDocument;
@@ -23,6 +25,9 @@ pub struct Overview {
     pub mass_guard: bool,
     /// Whether a sweep has finished within three periods. If not, this list may lack secrets.
     pub sweeping: bool,
+    /// What the last sweep could not list, by the prefix of its names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unlisted: BTreeMap<String, Gap>,
 }
 
 /// Work that has been asked for and is not finished, parked or paused.
@@ -49,7 +54,7 @@ impl Engine {
             secrets.push(match record {
                 Ok(record) => Status {
                     terraform: only.and_then(|_| self.latest_terraform(&record)),
-                    ..record.status(&policy, coverage, self.now())
+                    ..record.status(&policy, &coverage, self.now())
                 },
                 Err(error) => Status::unknown(secret, error.to_string()),
             });
@@ -67,6 +72,7 @@ impl Engine {
             sweeping: coverage
                 .swept
                 .is_some_and(|at| self.now().duration_since(at) <= coverage.shelf_life()),
+            unlisted: coverage.gaps,
             pause: policy.pause,
             mass_guard: policy.mass_guard_tripped,
         })
@@ -91,6 +97,11 @@ impl Engine {
 
     pub async fn coverage(&self) -> Result<Coverage, Error> {
         Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.coverage)
+    }
+
+    /// The edition of the configuration that the last sweep's build reads, if a sweep has run.
+    pub async fn edition(&self) -> Result<Option<u32>, Error> {
+        Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.edition)
     }
 
     pub async fn is_parked(&self, secret: &SecretId) -> Result<bool, Error> {

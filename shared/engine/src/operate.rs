@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use undrift_core::{
-    Observation, Origin, Pause, Record, Refusal, SecretId, Text, Unselected, VersionId,
+    Drift, Observation, Origin, Pause, Record, Refusal, SecretId, Text, Unselected, VersionId,
 };
 
 use crate::ledger::Held;
@@ -24,6 +24,13 @@ impl Engine {
     ) -> Result<(), Error> {
         let held = self.record_or_first_sight(secret).await?;
         let refuse = |why| Err(Error::Refused(secret.clone(), why));
+        let overwrites = version.is_some() || held.value.reported == Some(Drift::Replaced);
+        if overwrites
+            && self.ports.store.quirks().cannot_rewind
+            && self.observe(&held.value).await.secret().is_some()
+        {
+            return refuse(Refusal::CannotRewind);
+        }
         if let Some(version) = version {
             let deposits = self.ports.escrow.list(secret).await?;
             if !deposits.iter().any(|deposit| deposit.version.as_ref() == Some(version)) {
@@ -31,7 +38,7 @@ impl Engine {
             }
         } else if held.value.sight.is_some()
             && !held.value.escrowed().is_some_and(|copy| copy.has_value)
-            && self.observe(secret).await == Observation::Gone
+            && self.observe(&held.value).await == Observation::Gone
         {
             return refuse(Refusal::Purged);
         }
@@ -47,7 +54,7 @@ impl Engine {
     pub async fn accept(&self, secret: &SecretId, by: &Text) -> Result<(), Error> {
         let (held, now) = (self.record_or_first_sight(secret).await?, self.now());
         let refused = |why| Error::Refused(secret.clone(), why);
-        let live = match self.observe(secret).await {
+        let live = match self.observe(&held.value).await {
             Observation::Live(live) => live,
             Observation::Unreadable(fault) => return Err(fault.into()),
             _ => return Err(refused(Refusal::NotLive)),
@@ -197,7 +204,7 @@ impl Engine {
         if held.value.is_tracked() {
             return Ok(held);
         }
-        let seen = self.observe(secret).await;
+        let seen = self.observe(&held.value).await;
         let policy = self.policy().await?;
         let selection = match (&seen, seen.secret()) {
             (Observation::Unreadable(fault), _) => return Err(fault.clone().into()),

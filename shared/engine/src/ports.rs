@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use undrift_core::{
-    Baseline, Deposit, Fault, Identity, Job, Manifest, Nonce, Notice, Observation, Order, Reapply,
-    SecretId, Snapshot, Text,
+    Baseline, Create, Deposit, Fault, Identity, Job, Manifest, Nonce, Notice, Observation, Order,
+    Quirks, Reapply, SecretId, Snapshot, Text,
 };
 
 #[derive(Clone)]
@@ -22,23 +22,34 @@ pub struct Ports {
     pub clock: Arc<dyn Clock>,
 }
 
-/// Part of a listing. It may be empty and still have a `next`.
+/// Part of a scan. It may be empty and still have a `next`.
 #[derive(Debug)]
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
 }
 
+/// Part of the store's listing. It may be empty and still have a `next`.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub items: Vec<(SecretId, Observation)>,
+    /// The prefixes whose names could not be listed, and why. The listing goes on past them.
+    pub gaps: Vec<(String, Fault)>,
+    pub next: Option<String>,
+}
+
 /// The secret store. It has no call that deletes a secret, and a value leaves it only sealed.
 #[async_trait]
 pub trait Store: Send + Sync {
+    fn quirks(&self) -> Quirks;
+
     /// Lists live and recoverable secrets. The answer may be minutes stale.
-    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault>;
+    async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault>;
 
     /// Reads one secret directly. Any failure is [`Observation::Unreadable`], never `Gone`.
     async fn observe(&self, secret: &SecretId) -> Observation;
 
-    /// Undoes the deletion of exactly that identity, never of a namesake.
+    /// Undoes the deletion of that identity, and not of a namesake if the store can tell them apart.
     async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault>;
 
     /// Seals what the order says. `last` is given when the order draws on it.
@@ -66,8 +77,8 @@ pub trait Store: Send + Sync {
         parts: &Reapply,
     ) -> Result<(), Fault>;
 
-    /// Creates the secret with this many random letters and digits. It fails if the name is taken.
-    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault>;
+    /// It fails if the name is taken, unless the store [hides secrets](Quirks::hides_secrets).
+    async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault>;
 
     /// The Terraform `import` blocks for the secret and its parts.
     fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String;

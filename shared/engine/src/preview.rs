@@ -49,6 +49,13 @@ pub enum Action {
     Ignore,
 }
 
+impl Forecast {
+    fn unknown(name: SecretId, why: &impl ToString) -> Self {
+        let reason = Some(why.to_string());
+        Self { name, action: Action::Report, selected_by: None, reason, differs: Vec::new() }
+    }
+}
+
 impl Action {
     pub fn is_drift(self) -> bool {
         self <= Self::Report
@@ -69,10 +76,11 @@ impl Engine {
         let mut records = BTreeMap::new();
         self.scan(|secret, record| drop(records.insert(secret, record))).await?;
 
-        let (mut listed, mut cursor) = (BTreeMap::new(), None);
+        let (mut listed, mut unlisted, mut cursor) = (BTreeMap::new(), Vec::new(), None);
         loop {
             let page = self.ports.store.list(cursor.as_deref()).await?;
             listed.extend(page.items);
+            unlisted.extend(page.gaps);
             cursor = page.next;
             if cursor.is_none() {
                 break;
@@ -81,11 +89,18 @@ impl Engine {
         for secret in records.keys().chain(policy.required()) {
             listed.entry(secret.clone()).or_insert(Observation::Gone);
         }
+        // One line stands for all that could not be listed.
+        let mut forecasts = Vec::new();
+        for (prefix, fault) in unlisted {
+            listed.retain(|secret, _| !secret.as_str().starts_with(&prefix));
+            let all = format!("{prefix}*").parse();
+            forecasts.extend(all.map(|all| Forecast::unknown(all, &fault)));
+        }
         let cases = listed.into_iter().map(|(secret, listed)| {
             let record = records.remove(&secret);
             self.forecast(&policy, secret, record, listed)
         });
-        let mut forecasts: Vec<_> = stream::iter(cases).buffer_unordered(FAN_OUT).collect().await;
+        forecasts.extend(stream::iter(cases).buffer_unordered(FAN_OUT).collect::<Vec<_>>().await);
         forecasts.sort_by(|a, b| (a.action, &a.name).cmp(&(b.action, &b.name)));
         Ok(forecasts)
     }
@@ -99,21 +114,12 @@ impl Engine {
     ) -> Forecast {
         let record = match record.unwrap_or_else(|| Ok(Record::untracked(name.clone()))) {
             Ok(record) => record,
-            Err(error) => {
-                let reason = Some(error.to_string());
-                return Forecast {
-                    name,
-                    action: Action::Report,
-                    selected_by: None,
-                    reason,
-                    differs: Vec::new(),
-                };
-            }
+            Err(error) => return Forecast::unknown(name, &error),
         };
         // As in a job, only a direct read decides, and a listing does not show a policy.
         let now = self.now();
         if record.is_tracked() || policy.required().any(|required| *required == name) {
-            seen = self.observe(&name).await;
+            seen = self.observe(&record).await;
         }
         describe(policy, record, &seen, now)
     }
@@ -139,7 +145,7 @@ fn describe(policy: &Policy, record: Record, seen: &Observation, now: Timestamp)
         (Step::Work(Work::Write(Write::Recreate)), _) => {
             (Action::Recreate, Some("it is gone".to_owned()))
         }
-        (Step::Work(Work::Write(Write::Create { .. })), _) => {
+        (Step::Work(Work::Write(Write::Create(_))), _) => {
             (Action::Create, Some("it is required".to_owned()))
         }
         (Step::Work(_), _) => (Action::Revert, changes()),

@@ -91,7 +91,7 @@ impl Worker<'_> {
             Gate::Check => {}
         }
         // 3. Observe.
-        let mut look = self.look(policy).await?;
+        let mut look = self.look(policy, record).await?;
         // 4. Plan.
         let mut next = plan(&look.policy, record, &look.seen, look.began);
         if next.guarded && !self.engine.pass_mass_guard(record).await? {
@@ -120,8 +120,11 @@ impl Worker<'_> {
     ) -> Result<(Held<Record>, Decision), Error> {
         let worked = self.work(work, &held.value).await;
         // Work on escrow that went well has changed nothing in the store.
-        let mut look =
-            if matches!(worked, Ok(Some(_))) { look } else { self.look(look.policy).await? };
+        let mut look = if matches!(worked, Ok(Some(_))) {
+            look
+        } else {
+            self.look(look.policy, &held.value).await?
+        };
         let turn = self.turn(look.began);
         let next = held.value.clone().conclude(&look.policy, work, &worked, &look.seen, turn);
         if next.is_some_and(|plan| plan.guarded) {
@@ -144,10 +147,9 @@ impl Worker<'_> {
     }
 
     /// The pause is read as late as it can be without costing a round trip.
-    async fn look(&self, mut policy: Policy) -> Result<Look, Error> {
+    async fn look(&self, mut policy: Policy, record: &Record) -> Result<Look, Error> {
         let began = self.engine.now();
-        let (seen, pause) =
-            futures::join!(self.engine.observe(&self.job.secret), self.engine.global_pause());
+        let (seen, pause) = futures::join!(self.engine.observe(record), self.engine.global_pause());
         policy.pause = pause?;
         Ok(Look { policy, seen, began })
     }

@@ -65,7 +65,12 @@ impl Engine {
 
     /// With nothing held.
     pub(crate) fn policy_of(&self, config: Arc<Config>) -> Policy {
-        Policy { config, reach: self.host.reach.clone(), ..Policy::default() }
+        Policy {
+            config,
+            reach: self.host.reach.clone(),
+            quirks: self.ports.store.quirks(),
+            ..Policy::default()
+        }
     }
 
     pub(crate) async fn global_pause(&self) -> Result<Option<Pause>, Error> {

@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tracing::error;
 use undrift_core::{
-    Channel, Condition, Coverage, Entry, FaultKind, Need, Observation, Origin, Policy, Record,
-    SecretId, Selection, Tally, Text, Unselected,
+    Channel, Condition, Config, Coverage, Entry, FaultKind, Need, Observation, Origin, Policy,
+    Record, SecretId, Selection, Tally, Text, Unselected,
 };
 
 use crate::ledger::Held;
@@ -26,6 +26,7 @@ const STRIDE: usize = 100;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SweepDocument {
     pub coverage: Coverage,
+    pub edition: Option<u32>,
     cursor: Option<Cursor>,
 }
 
@@ -36,11 +37,14 @@ struct Cursor {
     page: Option<String>,
     /// The tracked names on the pages before `page`.
     listed: Tally,
+    /// The prefixes that could not be listed, and why.
+    #[serde(default)]
+    gaps: BTreeMap<String, Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SweepReport {
-    /// Whether this run reached the end of the listing.
+    /// Whether this run reached the end of a listing that has no gaps.
     pub finished: bool,
     /// Whether it went on from an earlier run's cursor.
     pub resumed: bool,
@@ -51,7 +55,7 @@ pub struct SweepReport {
     pub postponed: usize,
     /// Secrets that would be protected but for the deployment's prefix.
     pub outside_prefix: usize,
-    /// The failure that stopped it, if it did not merely run out of time.
+    /// The failure that stopped it or left a gap, if it did not merely run out of time.
     pub problem: Option<Text>,
 }
 
@@ -111,6 +115,7 @@ impl Engine {
         let (policy, mut stored) =
             futures::try_join!(self.policy(), self.read::<SweepDocument>(&Key::Sweep))?;
         stored.value.coverage.period = period;
+        stored.value.edition = Some(Config::EDITION);
         let earlier = stored.value.cursor.take();
         let mut sweep = Sweep {
             engine: self,
@@ -122,15 +127,21 @@ impl Engine {
             routine: Vec::new(),
             held_back: Vec::new(),
         };
-        let mut cursor = earlier.unwrap_or(Cursor { began, page: None, listed: Tally::default() });
+        let mut cursor = earlier.unwrap_or(Cursor {
+            began,
+            page: None,
+            listed: Tally::default(),
+            gaps: BTreeMap::new(),
+        });
 
         let due = sweep.load(stored.value.coverage.shelf_life()).await?;
         let compared = sweep.compare(&due, &mut cursor).await;
         let routine = sweep.queue_routine().await;
         match compared.and(routine) {
             Ok(()) => {
-                sweep.report.finished = true;
-                stored.value.coverage.swept = Some(cursor.began);
+                sweep.report.finished = cursor.gaps.is_empty();
+                sweep.report.problem = cursor.gaps.values().next().cloned();
+                stored.value.coverage.advance(cursor.began, cursor.gaps);
             }
             Err(Stop::OutOfTime) => stored.value.cursor = Some(cursor),
             Err(Stop::Failed(error)) => {
@@ -207,6 +218,10 @@ impl Sweep<'_> {
         loop {
             let page = self.engine.ports.store.list(cursor.page.as_deref()).await?;
             let tracked = self.compare_page(page.items).await?;
+            for (prefix, fault) in page.gaps {
+                error!(job = "", secret = "", "{prefix} could not be listed: {fault}");
+                cursor.gaps.insert(prefix, fault.message);
+            }
             let Some(next) = page.next else { break };
             for secret in &tracked {
                 cursor.listed.add(secret);
@@ -221,7 +236,10 @@ impl Sweep<'_> {
         let differs = |record: &&Record| {
             record.need(&self.policy, &Observation::Gone, now) == Some(Need::Differs)
         };
-        let missing = earlier.missing(&unmet).into_iter().map(|secret| &self.unmet[secret]);
+        let listable =
+            |secret: &&SecretId| !cursor.gaps.keys().any(|it| secret.as_str().starts_with(it));
+        let missing =
+            earlier.missing(&unmet).into_iter().filter(listable).map(|secret| &self.unmet[secret]);
         let missing: Vec<_> =
             missing.filter(differs).map(|it| (it.clone(), Observation::Gone)).collect();
         for stride in missing.chunks(STRIDE) {
@@ -243,6 +261,7 @@ impl Sweep<'_> {
         self.report.listed += page.len();
         for (secret, listed) in page {
             if let Some(record) = self.unmet.remove(&secret) {
+                let listed = record.identify(listed);
                 match record.need(&self.policy, &listed, now) {
                     Some(Need::Differs) => differing.push((record, listed)),
                     Some(routine) => self.routine.push((routine, secret.clone())),

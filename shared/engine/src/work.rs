@@ -38,7 +38,7 @@ impl Worker<'_> {
         self.check_lease(record)?;
         match write {
             Write::Recover { identity, .. } => store.recover(secret, identity).await,
-            Write::Create { random } => store.create(secret, *random).await,
+            Write::Create(spec) => store.create(secret, *spec).await,
             Write::Recreate => store.recreate(secret, &snapshot().await?).await,
             Write::Reapply(parts) => store.reapply(secret, &snapshot().await?, parts).await,
         }

@@ -30,7 +30,15 @@ pub enum Happening {
     Metric(Metric, usize),
 }
 
+/// Whose secret store is simulated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Aws,
+    Azure,
+}
+
 pub struct Cloud {
+    pub manner: Manner,
     epoch: Instant,
     state: Mutex<State>,
     pub(crate) crashed: Notify,
@@ -51,7 +59,7 @@ pub(crate) struct State {
 
 impl Cloud {
     /// One seed gives one history.
-    pub fn new(seed: u64) -> Arc<Self> {
+    pub fn new(manner: Manner, seed: u64) -> Arc<Self> {
         let state = State {
             secrets: Secrets::default(),
             sealed: BTreeMap::new(),
@@ -63,7 +71,12 @@ impl Cloud {
             crash_in: None,
             trace: Vec::new(),
         };
-        Arc::new(Self { epoch: Instant::now(), state: Mutex::new(state), crashed: Notify::new() })
+        Arc::new(Self {
+            manner,
+            epoch: Instant::now(),
+            state: Mutex::new(state),
+            crashed: Notify::new(),
+        })
     }
 
     pub fn ports(self: &Arc<Self>) -> Ports {
@@ -84,7 +97,9 @@ impl Cloud {
     }
 
     pub fn heal(&self) {
-        self.state().troubles.clear();
+        let mut state = self.state();
+        state.troubles.clear();
+        state.secrets.unreachable.clear();
     }
 
     /// Kills the running function at a crash point. Each call has two: before it takes effect,

@@ -9,6 +9,7 @@ pub enum Call {
     Observe,
     Recover,
     ReadValue,
+    Backup,
     Create,
     PutSetting,
     PutValue,

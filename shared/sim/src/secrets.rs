@@ -1,12 +1,15 @@
-//! The simulated secrets, in the manner of Secrets Manager, and what people do to them.
+//! The simulated secrets, in the manner of Secrets Manager or of Key Vault, and what people do to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use undrift_core::{Aspect, Identity, Observation, Owner, Secret, SecretId, Setting, VersionId};
+use undrift_core::{
+    Aspect, Fault, FaultKind, Identity, Lineage, Observation, Owner, Secret, SecretId, Setting,
+    VersionId,
+};
 use undrift_engine::ports::Clock;
 
-use crate::Cloud;
+use crate::{Cloud, Manner};
 
 /// A forced delete runs in the background, and looks like a scheduled one meanwhile.
 const PURGE_TAKES: SignedDuration = SignedDuration::from_secs(20);
@@ -22,6 +25,10 @@ pub struct StoredSecret {
     pub deleted: Option<Timestamp>,
     pub(crate) changed: Timestamp,
     pub(crate) purged: Option<Timestamp>,
+    /// When the last version was added.
+    pub(crate) made: Timestamp,
+    /// Until when it reads as gone, as its deletion or recovery is under way.
+    pub(crate) settles: Timestamp,
 }
 
 pub(crate) type ByName = BTreeMap<SecretId, StoredSecret>;
@@ -36,6 +43,10 @@ pub(crate) struct Secrets {
     pub stale_reads: Option<(ByName, usize)>,
     /// The keys and rotation functions that are disabled or gone.
     pub broken: BTreeSet<String>,
+    /// The prefixes under which every call fails.
+    pub unreachable: BTreeMap<String, Fault>,
+    /// How long a deletion or a recovery is under way in a vault.
+    pub transition: SignedDuration,
     made: u64,
 }
 
@@ -55,6 +66,8 @@ impl Secrets {
             deleted: None,
             changed: now,
             purged: None,
+            made: now,
+            settles: now,
         };
         self.by_name.insert(name.clone(), secret);
         self.by_name.get_mut(name)
@@ -70,13 +83,26 @@ impl StoredSecret {
         self.versions.last().map(|(_, value)| value.as_str())
     }
 
-    pub(crate) fn observe(&self, read_directly: bool, now: Timestamp) -> Observation {
+    /// No two versions are made at the same time: the adapter deals with a coarse clock.
+    pub(crate) fn add_version(&mut self, version: (VersionId, String), now: Timestamp) {
+        self.made = now.max(self.made + SignedDuration::from_nanos(1));
+        self.changed = now;
+        self.versions.push(version);
+    }
+
+    pub(crate) fn observe(
+        &self,
+        manner: Manner,
+        name: &SecretId,
+        read_directly: bool,
+        now: Timestamp,
+    ) -> Observation {
         let shown = self.settings.iter().filter(|(aspect, _)| read_directly || aspect.is_listed());
         let tag = |(aspect, value): (&Aspect, &String)| match aspect {
             Aspect::Tag(key) => Some((key.clone(), value.clone())),
             _ => None,
         };
-        let secret = Secret {
+        let mut secret = Secret {
             identity: self.identity.clone(),
             version: self.versions.last().map(|(id, _)| id.clone()),
             // The current and the previous have labels.
@@ -87,9 +113,17 @@ impl StoredSecret {
             settings: shown.map(|(aspect, content)| (aspect.clone(), setting(content))).collect(),
             read_directly,
             owner: self.owner.clone(),
+            lineage: Lineage::Stated,
         };
+        if manner == Manner::Azure && read_directly && self.deleted.is_none() {
+            secret.versions = self.versions.iter().map(|(id, _)| id.clone()).collect();
+            secret.lineage = Lineage::Versions { made: self.made };
+        } else if manner == Manner::Azure {
+            (secret.identity, secret.version) = (Identity(format!("sim:{name}").into()), None);
+            (secret.versions, secret.lineage) = (Vec::new(), Lineage::Hidden { made: self.made });
+        }
         match self.deleted {
-            _ if self.is_gone(now) => Observation::Gone,
+            _ if self.is_gone(now) || now < self.settles => Observation::Gone,
             Some(at) => Observation::Recoverable { secret, stamp: Some(at) },
             None => Observation::Live(secret),
         }
@@ -115,7 +149,8 @@ impl Cloud {
 
     pub fn put_value(&self, name: &str, value: &str) {
         let id = VersionId(self.random().to_string().into());
-        self.edit(name, |secret| secret.versions.push((id, value.to_owned())));
+        let now = self.now();
+        self.edit(name, |secret| secret.add_version((id, value.to_owned()), now));
     }
 
     /// Sets or removes one setting. That of a key or of rotation names the key or the function.
@@ -134,21 +169,43 @@ impl Cloud {
         });
     }
 
-    /// It turns rotation off. Whether a restore turns it on again is not documented: here, not.
+    /// AWS turns rotation off. Whether a restore turns it on again is not documented: here, not.
     pub fn schedule_deletion(&self, name: &str) {
-        self.set(name, Aspect::Rotation, None);
-        self.touch(name, |secret, now| secret.deleted = Some(now));
+        if self.manner == Manner::Aws {
+            self.set(name, Aspect::Rotation, None);
+        }
+        self.set_deleted(name, true);
     }
 
+    /// In a vault this is a deletion and a purge.
     pub fn force_delete(&self, name: &str) {
+        let takes = if self.manner == Manner::Aws { PURGE_TAKES } else { SignedDuration::ZERO };
         self.touch(name, |secret, now| {
             secret.deleted.get_or_insert(now);
-            secret.purged = Some(now + PURGE_TAKES);
+            secret.purged = Some(now + takes);
         });
     }
 
     pub fn restore_by_hand(&self, name: &str) {
-        self.touch(name, |secret, _| secret.deleted = None);
+        self.set_deleted(name, false);
+    }
+
+    fn set_deleted(&self, name: &str, deleted: bool) {
+        let transition = self.state().secrets.transition;
+        self.touch(name, |secret, now| {
+            (secret.deleted, secret.settles) = (deleted.then_some(now), now + transition);
+        });
+    }
+
+    /// Makes deletions and recoveries take this long, as they do in a vault.
+    pub fn slow_transitions(&self, length: SignedDuration) {
+        self.state().secrets.transition = length;
+    }
+
+    /// Fails every call on the names under a prefix, as for one vault, until the cloud is healed.
+    pub fn cut_off(&self, prefix: &str, kind: FaultKind) {
+        let fault = Fault::new(kind, format!("{prefix} cannot be reached"));
+        self.state().secrets.unreachable.insert(prefix.to_owned(), fault);
     }
 
     /// Disables a key or removes a rotation function, or with `false` brings it back.
@@ -184,8 +241,12 @@ impl Cloud {
 
     fn touch(&self, name: &str, change: impl FnOnce(&mut StoredSecret, Timestamp)) {
         let mut secret = self.secret(name).unwrap_or_else(|| panic!("there is no secret {name}"));
-        secret.changed = self.now();
+        let was_deleted = secret.deleted.is_some();
         change(&mut secret, self.now());
+        // A vault does not count a deletion or a recovery as a change.
+        if self.manner == Manner::Aws || was_deleted == secret.deleted.is_some() {
+            secret.changed = self.now();
+        }
         self.state().secrets.by_name.insert(name.parse().expect("a valid name"), secret);
     }
 }

@@ -6,14 +6,14 @@ use std::ops::Bound;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use undrift_core::{
-    Aspect, Baseline, Fault, FaultKind, Identity, Manifest, Observation, Order, Reapply, SecretId,
-    Snapshot, ValueSource, VersionId,
+    Aspect, Baseline, Create, Fault, FaultKind, Identity, Manifest, Observation, Order, Quirks,
+    Reapply, SecretId, Snapshot, ValueSource, VersionId,
 };
-use undrift_engine::ports::{Clock, Page, Store};
+use undrift_engine::ports::{Clock, Listing, Store};
 
 use crate::cloud::State;
 use crate::secrets::{StoredSecret, setting};
-use crate::{Call, Cloud};
+use crate::{Call, Cloud, Manner};
 
 const PAGE: usize = 100;
 
@@ -25,6 +25,8 @@ pub(crate) struct Sealed {
     key: String,
     value: Option<String>,
     settings: BTreeMap<Aspect, String>,
+    /// What a vault puts back.
+    backup: Option<StoredSecret>,
 }
 
 impl State {
@@ -35,9 +37,41 @@ impl State {
         }
     }
 
-    fn live(&mut self, secret: &SecretId, identity: &Identity) -> Result<&mut StoredSecret, Fault> {
+    /// A vault's calls name a secret, and not its identity.
+    fn find(
+        &mut self,
+        manner: Manner,
+        secret: &SecretId,
+        identity: &Identity,
+        now: Timestamp,
+    ) -> Result<&mut StoredSecret, Fault> {
         let found = self.secrets.by_name.get_mut(secret);
-        found.filter(|it| it.identity == *identity && it.deleted.is_none()).ok_or_else(conflict)
+        let found = found.filter(|it| {
+            it.purged.is_none() && (manner == Manner::Azure || it.identity == *identity)
+        });
+        match found.ok_or_else(conflict)? {
+            busy if now < busy.settles => {
+                Err(Fault::new(FaultKind::Waiting, "it is being deleted or recovered"))
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn live(
+        &mut self,
+        manner: Manner,
+        secret: &SecretId,
+        identity: &Identity,
+        now: Timestamp,
+    ) -> Result<&mut StoredSecret, Fault> {
+        Some(self.find(manner, secret, identity, now)?)
+            .filter(|it| it.deleted.is_none())
+            .ok_or_else(conflict)
+    }
+
+    fn outage(&self, secret: &SecretId) -> Option<&Fault> {
+        let mut all = self.secrets.unreachable.iter();
+        all.find_map(|(prefix, fault)| secret.as_str().starts_with(prefix).then_some(fault))
     }
 
     fn make(&mut self, secret: &SecretId, now: Timestamp) -> Result<&mut StoredSecret, Fault> {
@@ -62,7 +96,12 @@ impl Cloud {
 
 #[async_trait]
 impl Store for Cloud {
-    async fn list(&self, cursor: Option<&str>) -> Result<Page<(SecretId, Observation)>, Fault> {
+    fn quirks(&self) -> Quirks {
+        let vault = self.manner == Manner::Azure;
+        Quirks { cannot_rewind: vault, recreates_in_place: vault, hides_secrets: vault }
+    }
+
+    async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
         self.call(Call::List, None, |state, now| {
             let after = cursor
                 .map(str::parse::<SecretId>)
@@ -71,17 +110,24 @@ impl Store for Cloud {
             let by_name = state.secrets.stale_listing.as_ref().unwrap_or(&state.secrets.by_name);
             let mut rest = by_name
                 .range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
-                .filter(|(_, secret)| !secret.is_gone(now))
-                .map(|(id, secret)| (id.clone(), secret.observe(false, now)));
+                .map(|(id, secret)| (id.clone(), secret.observe(self.manner, id, false, now)))
+                .filter(|(id, seen)| *seen != Observation::Gone && state.outage(id).is_none());
             let items: Vec<_> = rest.by_ref().take(PAGE).collect();
             let next = rest.next().and(items.last()).map(|(id, _)| id.to_string());
-            Ok(Page { items, next })
+            Ok(Listing {
+                items,
+                gaps: state.secrets.unreachable.clone().into_iter().collect(),
+                next,
+            })
         })
         .await
     }
 
     async fn observe(&self, secret: &SecretId) -> Observation {
         self.call(Call::Observe, Some(secret), |state, now| {
+            if let Some(fault) = state.outage(secret) {
+                return Err(fault.clone());
+            }
             let by_name = match &mut state.secrets.stale_reads {
                 Some((stale, left @ 1..)) => {
                     *left -= 1;
@@ -89,7 +135,9 @@ impl Store for Cloud {
                 }
                 _ => &state.secrets.by_name,
             };
-            Ok(by_name.get(secret).map_or(Observation::Gone, |stored| stored.observe(true, now)))
+            Ok(by_name
+                .get(secret)
+                .map_or(Observation::Gone, |stored| stored.observe(self.manner, secret, true, now)))
         })
         .await
         .unwrap_or_else(Observation::Unreadable)
@@ -98,12 +146,13 @@ impl Store for Cloud {
     /// Whether a restore during a forced delete holds is not documented. Here it is refused.
     async fn recover(&self, secret: &SecretId, identity: &Identity) -> Result<(), Fault> {
         self.call(Call::Recover, Some(secret), |state, now| {
-            let found = state.secrets.by_name.get_mut(secret);
-            let stored = found
-                .filter(|it| it.identity == *identity && it.purged.is_none())
-                .ok_or_else(conflict)?;
-            if stored.deleted.take().is_some() {
-                stored.changed = now;
+            let transition = state.secrets.transition;
+            let stored = state.find(self.manner, secret, identity, now)?;
+            match (stored.deleted.take(), self.manner) {
+                (Some(_), Manner::Aws) => stored.changed = now,
+                (Some(_), Manner::Azure) => stored.settles = now + transition,
+                (None, Manner::Aws) => {}
+                (None, Manner::Azure) => return Err(conflict()),
             }
             Ok(())
         })
@@ -119,26 +168,45 @@ impl Store for Cloud {
         let (key, version) = (order.key.to_string(), order.baseline.version.clone());
         self.call(Call::Seal, Some(secret), |state, _| state.usable("sealing key", Some(&key)))
             .await?;
-        let (last_value, mut settings) = match last {
-            Some(last) => self.open(secret, last).await.map(|it| (it.value, it.settings))?,
-            None => (None, BTreeMap::new()),
+        let (last_value, last_backup, mut settings) = match last {
+            Some(last) => {
+                self.open(secret, last).await.map(|it| (it.value, it.backup, it.settings))?
+            }
+            None => (None, None, BTreeMap::new()),
         };
         settings.retain(|aspect, _| order.kept.contains(aspect));
         settings
             .extend(order.fresh.iter().map(|(aspect, it)| (aspect.clone(), it.content.clone())));
-        let read = |state: &mut State, _| {
-            let versions = &state.live(secret, &order.baseline.identity)?.versions;
-            let found = versions.iter().find(|(id, _)| Some(id) == version.as_ref());
-            found.map(|(_, value)| value.clone()).ok_or_else(conflict)
+        let read = |state: &mut State, now| {
+            state.live(self.manner, secret, &order.baseline.identity, now).cloned()
         };
-        let value = match order.value {
-            ValueSource::Omit => None,
-            ValueSource::LastSnapshot => last_value,
-            ValueSource::Store => Some(self.call(Call::ReadValue, Some(secret), read).await?),
+        let (value, backup) = match (order.value, self.manner) {
+            (ValueSource::Omit, _) => (None, None),
+            (ValueSource::LastSnapshot, Manner::Aws) => (last_value, None),
+            (_, Manner::Aws) => {
+                let versions = self.call(Call::ReadValue, Some(secret), read).await?.versions;
+                let found = versions.into_iter().find(|(id, _)| Some(id) == version.as_ref());
+                (Some(found.ok_or_else(conflict)?.1), None)
+            }
+            (_, Manner::Azure) => {
+                let fresh = self.call(Call::Backup, Some(secret), read).await?;
+                let fresh = Some(fresh)
+                    .filter(|it| it.versions.last().map(|(id, _)| id) == version.as_ref());
+                let backup =
+                    fresh.or(last_backup.filter(|_| order.value == ValueSource::LastSnapshot));
+                let backup = backup.ok_or_else(conflict)?;
+                (backup.value().map(str::to_owned), Some(backup))
+            }
         };
         let ticket = self.random().to_string().into_bytes();
-        let sealed =
-            Sealed { secret: secret.clone(), version: version.clone(), key, value, settings };
+        let sealed = Sealed {
+            secret: secret.clone(),
+            version: version.clone(),
+            key,
+            value,
+            settings,
+            backup,
+        };
         self.state().sealed.insert(ticket.clone(), sealed);
         Ok(Snapshot { version, sealed: ticket })
     }
@@ -151,7 +219,8 @@ impl Store for Cloud {
     }
 
     async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {
-        let Sealed { version, value, mut settings, .. } = self.open(secret, snapshot).await?;
+        let Sealed { version, value, mut settings, backup, .. } =
+            self.open(secret, snapshot).await?;
         let version = version.zip(value).ok_or_else(|| permanent("its value was not escrowed"))?;
         settings.retain(|aspect, _| {
             matches!(aspect, Aspect::Description | Aspect::Key | Aspect::Tag(_))
@@ -160,6 +229,9 @@ impl Store for Cloud {
             state.usable("encryption key", settings.get(&Aspect::Key))?;
             let made = state.make(secret, now)?;
             (made.versions, made.settings) = (vec![version], settings);
+            if let Some(backup) = backup {
+                *made = backup;
+            }
             Ok(())
         })
         .await
@@ -178,7 +250,7 @@ impl Store for Cloud {
             let put = |state: &mut State, now| {
                 let content = settings.get(aspect);
                 state.usable(&aspect.to_string(), content)?;
-                let stored = state.live(secret, &parts.identity)?;
+                let stored = state.live(self.manner, secret, &parts.identity, now)?;
                 match content {
                     _ if *aspect == Aspect::Rotation && stored.rotating => return Err(conflict()),
                     Some(content) => stored.settings.insert(aspect.clone(), content.clone()),
@@ -193,8 +265,12 @@ impl Store for Cloud {
         let Some(version) = version.filter(|_| parts.value && outcome.is_ok()) else {
             return outcome;
         };
+        if self.manner == Manner::Azure {
+            return Err(permanent("a vault cannot make an older version current"));
+        }
         self.call(Call::PutValue, Some(secret), |state, now| {
-            let StoredSecret { versions, changed, .. } = state.live(secret, &parts.identity)?;
+            let StoredSecret { versions, changed, .. } =
+                state.live(self.manner, secret, &parts.identity, now)?;
             let restored = match versions.iter().position(|(id, _)| *id == version) {
                 Some(_) if versions.last().map(|(id, _)| id) != parts.current.as_ref() => {
                     return Err(conflict());
@@ -209,11 +285,15 @@ impl Store for Cloud {
         .await
     }
 
-    async fn create(&self, secret: &SecretId, random: u16) -> Result<(), Fault> {
+    async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault> {
         let version = VersionId(self.random().to_string().into());
+        let (Create::Value { random: length } | Create::Key { size: length, .. }) = spec;
         self.call(Call::Create, Some(secret), |state, now| {
-            let value = (0..random).map(|_| state.random.alphanumeric()).collect();
-            state.make(secret, now)?.versions.push((version, value));
+            let value = (0..length).map(|_| state.random.alphanumeric()).collect();
+            match state.live(self.manner, secret, &Identity("".into()), now) {
+                Ok(theirs) => theirs.add_version((version, value), now),
+                Err(_) => state.make(secret, now)?.add_version((version, value), now),
+            }
             Ok(())
         })
         .await

@@ -8,7 +8,7 @@ use undrift_core::{Actor, Job, Origin, Reach};
 use undrift_engine::ports::Clock;
 use undrift_engine::{Delivery, Engine, Host};
 
-use crate::Cloud;
+use crate::{Cloud, Manner};
 
 const WORKERS: usize = 3;
 const BATCH: usize = 10;
@@ -30,8 +30,8 @@ impl World {
 
     pub const KEY: &str = "key/escrow";
 
-    pub fn new(seed: u64) -> Self {
-        let cloud = Cloud::new(seed);
+    pub fn new(manner: Manner, seed: u64) -> Self {
+        let cloud = Cloud::new(manner, seed);
         let host = Host {
             reach: Reach { key: Some(Self::KEY.into()), ..Reach::default() },
             ..Host::default()
@@ -78,7 +78,7 @@ impl World {
             agent: None,
             at: Some(now),
             event: Some(self.cloud.random().to_string().into()),
-            target: secret.map(|secret| secret.identity),
+            target: secret.map(|it| it.identity).filter(|_| self.cloud.manner == Manner::Aws),
         });
         job
     }

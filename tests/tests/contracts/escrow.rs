@@ -1,8 +1,10 @@
 use jiff::Timestamp;
 use undrift_aws::DynamoEscrow;
+use undrift_azure_ports::BlobEscrow;
 use undrift_core::{Deposit, Nonce, VersionId};
 use undrift_engine::ports::Escrow;
-use undrift_sim::Cloud;
+use undrift_sim::{Cloud, Manner};
+use undrift_tests::azure::{Resource, storage_account};
 use undrift_tests::id;
 
 async fn contract(escrow: &dyn Escrow) {
@@ -34,7 +36,7 @@ async fn contract(escrow: &dyn Escrow) {
 
 #[tokio::test(start_paused = true)]
 async fn simulated() {
-    contract(&*Cloud::new(1)).await;
+    contract(&*Cloud::new(Manner::Aws, 1)).await;
 }
 
 #[tokio::test]
@@ -47,4 +49,18 @@ async fn sqlite() {
 async fn dynamodb_on_ministack() {
     let sdk = crate::dynamodb_table("escrow", &["secret", "id"]).await;
     contract(&DynamoEscrow::new(&sdk, "escrow")).await;
+}
+
+#[tokio::test]
+async fn blobs_on_azurite() {
+    let (identity, account) = (Resource::principal(&[]), storage_account());
+    let (ledger, escrow) = (
+        identity.container(&account, "ledger").await,
+        identity.container(&account, "escrow").await,
+    );
+    contract(&BlobEscrow::new(&identity.session(), &ledger, &escrow).unwrap()).await;
+
+    let operators =
+        BlobEscrow::new(&identity.session(), &ledger, &format!("{account}/out-of-reach")).unwrap();
+    assert_eq!(operators.list(&id("prod/db")).await.unwrap().len(), 8);
 }

@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use undrift_aws::SnsNotifier;
+use undrift_azure_ports::Webhook;
 use undrift_core::{Entry, Event, Notice};
 use undrift_engine::ports::Notifier;
-use undrift_sim::Cloud;
+use undrift_sim::{Cloud, Manner};
 use undrift_tests::account::Account;
+use undrift_tests::azure::Resource;
 use undrift_tests::deployment::subscribe;
 use undrift_tests::id;
 
@@ -25,7 +27,7 @@ async fn contract(notifier: &dyn Notifier, received: impl AsyncFn() -> Vec<Value
 
 #[tokio::test(start_paused = true)]
 async fn simulated() {
-    let cloud = Cloud::new(1);
+    let cloud = Cloud::new(Manner::Aws, 1);
     contract(&*cloud, async || {
         cloud.notices().iter().map(|it| serde_json::to_value(it).unwrap()).collect()
     })
@@ -48,4 +50,25 @@ async fn sns_on_ministack() {
             .collect()
     };
     contract(&SnsNotifier::new(&account.sdk(), &topic, account.place()), received).await;
+}
+
+#[tokio::test]
+async fn webhook() {
+    let sink = Resource::new("sinks", &serde_json::json!({}));
+    let webhook = Webhook::new(&sink.url()).unwrap();
+    let received = async || {
+        let posts = sink.call("GET /requests");
+        posts
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["body"].as_str().unwrap().parse().unwrap())
+            .collect::<Vec<Value>>()
+    };
+    contract(&webhook, received).await;
+
+    let entry = Entry { number: 1, at: Timestamp::UNIX_EPOCH, event: Event::Resolved };
+    webhook.notify(&Notice::of(&id("```<!channel>"), &entry)).await.unwrap();
+    let text = received().await[1]["text"].as_str().unwrap().to_owned();
+    assert!(!text.contains('<') && text.matches("```").count() == 2, "{text}");
 }

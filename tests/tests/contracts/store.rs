@@ -2,14 +2,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_sdk_secretsmanager::types::Tag;
+use serde_json::json;
+use test_case::test_matrix;
 use undrift_aws::SecretsManager;
 use undrift_core::{
-    Aspect, FaultKind, Observation, Order, Reapply, Secret, SecretId, Snapshot, ValueSource,
-    digests,
+    Aspect, Create, FaultKind, Observation, Order, Reapply, Record, Secret, SecretId, Snapshot,
+    ValueSource, digests,
 };
 use undrift_engine::ports::Store;
-use undrift_sim::Cloud;
+use undrift_sim::{Cloud, Manner};
 use undrift_tests::account::Account;
+use undrift_tests::azure::Resource;
 use undrift_tests::id;
 use undrift_tests::leak::MARKER;
 use undrift_tests::scene::PROTECT;
@@ -81,6 +84,43 @@ impl People for Account {
     }
 }
 
+fn in_vault(name: &str) -> &str {
+    name.strip_prefix("pay/").unwrap()
+}
+
+impl People for Resource {
+    async fn make(&self, name: &str) {
+        self.put_with(in_vault(name), &json!({ "created": 1_700_000_000 }));
+    }
+
+    async fn rotate(&self, name: &str) {
+        self.put(in_vault(name));
+    }
+
+    async fn tag(&self, name: &str, key: &str, value: &str) {
+        let mut tags =
+            self.item(in_vault(name))["versions"].as_array().unwrap().last().unwrap()["tags"]
+                .clone();
+        tags[key] = value.into();
+        self.send(&format!("PATCH /{}", in_vault(name)), &json!({ "tags": tags }));
+    }
+
+    async fn value(&self, name: &str) -> String {
+        self.item(in_vault(name))["versions"].as_array().unwrap().last().unwrap()["value"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    async fn delete(&self, name: &str) {
+        self.delete(in_vault(name));
+    }
+
+    async fn purge(&self, name: &str) {
+        self.purge(in_vault(name));
+    }
+}
+
 async fn list(store: &dyn Store) -> BTreeMap<SecretId, Observation> {
     let (mut all, mut cursor) = (BTreeMap::new(), None);
     loop {
@@ -93,12 +133,15 @@ async fn list(store: &dyn Store) -> BTreeMap<SecretId, Observation> {
     }
 }
 
-async fn contract(store: &dyn Store, people: &impl People) {
+/// `prefix` starts every name.
+async fn contract(store: &dyn Store, people: &impl People, prefix: &str) {
+    let named = |name: &str| id(&format!("{prefix}{name}"));
     // The name ends like an ARN does, and is the start of another.
-    let (name, secret) = ("prod/db-backup", id("prod/db-backup"));
+    let secret = named("db-backup");
+    let name = secret.as_str();
     assert_eq!(store.observe(&secret).await, Observation::Gone);
     people.make(name).await;
-    assert_eq!(store.observe(&id("prod/db")).await, Observation::Gone);
+    assert_eq!(store.observe(&named("db")).await, Observation::Gone);
 
     let Observation::Live(first) = store.observe(&secret).await else { panic!("not live") };
     assert_eq!((first.tags["undrift"].as_str(), &first.owner), ("protect", &None));
@@ -106,10 +149,18 @@ async fn contract(store: &dyn Store, people: &impl People) {
     let Observation::Live(second) = store.observe(&secret).await else { panic!("not live") };
     assert!(second.identity == first.identity && second.changed >= first.changed);
     assert!(first.version.is_some() && second.version.is_some() && second.version != first.version);
-    assert_eq!(
-        list(store).await[&secret],
-        Observation::Live(Secret { read_directly: false, ..second.clone() })
+    // A listing shows all that a record needs to know it by.
+    let mut record = Record::untracked(secret.clone());
+    record.first_sight(
+        undrift_core::Selection::default(),
+        &Observation::Live(second.clone()),
+        jiff::Timestamp::now(),
     );
+    let Observation::Live(listed) = record.identify(list(store).await[&secret].clone()) else {
+        panic!("not listed")
+    };
+    let Secret { versions, lineage, .. } = second.clone();
+    assert_eq!(Secret { read_directly: true, versions, lineage, ..listed }, second);
 
     people.delete(name).await;
     let deleted = store.observe(&secret).await;
@@ -139,14 +190,16 @@ async fn contract(store: &dyn Store, people: &impl People) {
     assert_ne!(namesake.secret().unwrap().identity, first.identity);
 
     for number in 0..110 {
-        people.make(&format!("many/{number}")).await;
+        people.make(named(&format!("many-{number}")).as_str()).await;
     }
     assert!(store.list(None).await.unwrap().next.is_some());
     assert_eq!(list(store).await.len(), 111);
 }
 
-async fn snapshot_contract(store: &dyn Store, people: &impl People, key: &str) {
-    let (name, secret) = ("kept", id("kept"));
+async fn snapshot_contract(store: &dyn Store, people: &impl People, prefix: &str, key: &str) {
+    let named = |name: &str| id(&format!("{prefix}{name}"));
+    let secret = named("kept");
+    let name = secret.as_str();
     people.make(name).await;
     people.rotate(name).await;
     let first = store.snapshot(&secret, &whole(&live(store, name).await, key), None).await.unwrap();
@@ -162,8 +215,14 @@ async fn snapshot_contract(store: &dyn Store, people: &impl People, key: &str) {
     damaged.sealed[middle] ^= 1;
     let misfiled = Snapshot { version: None, ..snapshot.clone() };
     for (name, wrong) in [("kept", &damaged), ("kept", &misfiled), ("other", &snapshot)] {
-        assert_eq!(store.inspect(&id(name), wrong).await.unwrap_err().kind, FaultKind::Permanent);
-        assert_eq!(store.recreate(&id(name), wrong).await.unwrap_err().kind, FaultKind::Permanent);
+        assert_eq!(
+            store.inspect(&named(name), wrong).await.unwrap_err().kind,
+            FaultKind::Permanent
+        );
+        assert_eq!(
+            store.recreate(&named(name), wrong).await.unwrap_err().kind,
+            FaultKind::Permanent
+        );
     }
 
     people.tag(name, "team", "theirs").await;
@@ -199,21 +258,52 @@ async fn snapshot_contract(store: &dyn Store, people: &impl People, key: &str) {
         (before.version, before.tags, value)
     );
 
-    store.create(&id("made"), 48).await.unwrap();
-    assert_eq!(people.value("made").await.len(), 48);
+    store.create(&named("made"), Create::Value { random: 48 }).await.unwrap();
+    assert_eq!(people.value(named("made").as_str()).await.len(), 48);
 }
 
+#[test_matrix([Manner::Aws, Manner::Azure])]
 #[tokio::test(start_paused = true)]
-async fn simulated() {
-    let cloud = Cloud::new(1);
-    contract(&*cloud, &cloud).await;
-    snapshot_contract(&*cloud, &cloud, "key").await;
+async fn simulated(manner: Manner) {
+    let cloud = Cloud::new(manner, 1);
+    contract(&*cloud, &cloud, "prod/").await;
+    snapshot_contract(&*cloud, &cloud, "prod/", "key").await;
 }
 
 #[tokio::test]
 async fn secrets_manager_on_moto() {
     let account = Account::on_moto().await;
     let store = SecretsManager::new(&account.sdk(), account.place());
-    contract(&store, &account).await;
-    snapshot_contract(&store, &account, &account.create_key().await).await;
+    contract(&store, &account, "prod/").await;
+    snapshot_contract(&store, &account, "prod/", &account.create_key().await).await;
+}
+
+#[tokio::test]
+async fn key_vault_on_its_fake() {
+    let vault = Resource::new("vaults", &json!({ "emptyFirstPages": 1, "emptyMiddlePages": 1 }));
+    let identity = Resource::principal(&["repair", "create"]);
+    let store = identity.store(&vault);
+    contract(&store, &vault, "pay/secrets/").await;
+    snapshot_contract(&store, &vault, "pay/secrets/", "vault").await;
+}
+
+#[tokio::test]
+async fn key_vault_tells_versions_of_one_second_apart_by_the_listing() {
+    let (vault, identity) = (Resource::new("vaults", &json!({})), Resource::principal(&["repair"]));
+    let (store, mut record) = (identity.store(&vault), Record::untracked(id("pay/secrets/db")));
+    let mut earlier = None;
+    for number in 0..6 {
+        vault.put_with(
+            "secrets/db",
+            &json!({ "created": 1_700_000_000, "tags": { "n": number.to_string() } }),
+        );
+        let seen = record.identify(store.observe(&record.secret).await);
+        record.first_sight(undrift_core::Selection::default(), &seen, jiff::Timestamp::now());
+        let seen = seen.secret().unwrap();
+        assert_eq!(
+            (&seen.tags["n"], &seen.identity),
+            (&number.to_string(), &record.baseline.as_ref().unwrap().identity)
+        );
+        assert_ne!(earlier.replace(seen.version.clone()).as_ref(), Some(&seen.version));
+    }
 }

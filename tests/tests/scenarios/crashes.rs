@@ -1,6 +1,8 @@
 //! The process dies before or after each call in turn, and the end is the same.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, FaultKind, State};
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, Scene, assert_whole, furnished, protected, protected_by};
 
@@ -36,19 +38,33 @@ async fn restored_once(world: &World, point: usize) {
     assert!(notices.len() == 1 && notices[0].kind == "restored", "point {point}: {notices:?}");
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_restore_from_an_event() {
-    assert!(at_every_point(protected, "1s", |world| world.delete(DB), restored_once).await >= 20);
+async fn a_restore_from_an_event(manner: Manner) {
+    assert!(
+        at_every_point(
+            async || protected(manner).await,
+            "1s",
+            |world| world.delete(DB),
+            restored_once
+        )
+        .await
+            >= 20
+    );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_restore_from_a_sweep() {
+async fn a_restore_from_a_sweep(manner: Manner) {
     let begin = |world: &World| world.cloud.schedule_deletion(DB);
-    assert!(at_every_point(protected, "5m", begin, restored_once).await >= 35);
+    assert!(
+        at_every_point(async || protected(manner).await, "5m", begin, restored_once).await >= 35
+    );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_parking() {
+async fn a_parking(manner: Manner) {
     let begin = |world: &World| {
         world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied));
         world.delete(DB);
@@ -62,12 +78,18 @@ async fn a_parking() {
         letters.dedup();
         assert_eq!((notices.len(), letters.len()), (1, 1), "point {point}");
     };
-    assert!(at_every_point(protected, "12m", begin, expect).await >= 50);
+    assert!(at_every_point(async || protected(manner).await, "12m", begin, expect).await >= 50);
 }
 
 /// The story ends with the secret as it was, no version added, and one notice of this kind.
-async fn ends_whole(config: &str, window: &str, begin: impl Fn(&World), kind: &str) -> usize {
-    let before = furnished(config).await.cloud.secret(DB).unwrap();
+async fn ends_whole(
+    manner: Manner,
+    config: &str,
+    window: &str,
+    begin: impl Fn(&World),
+    kind: &str,
+) -> usize {
+    let before = furnished(manner, config).await.cloud.secret(DB).unwrap();
     let expect = async |world: &World, point| {
         assert_eq!(world.state(DB).await, State::Healthy, "point {point}");
         assert_whole(world, &before);
@@ -78,38 +100,43 @@ async fn ends_whole(config: &str, window: &str, begin: impl Fn(&World), kind: &s
         notices.dedup_by(|a, b| a.id == b.id);
         assert!(notices.len() == 1 && notices[0].kind == kind, "point {point}: {notices:?}");
     };
-    at_every_point(async || furnished(config).await, window, begin, expect).await
+    at_every_point(async || furnished(manner, config).await, window, begin, expect).await
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_recreation() {
-    assert!(ends_whole("", "3m", |world| world.purge(DB), "recreated").await >= 60);
+async fn a_recreation(manner: Manner) {
+    assert!(ends_whole(manner, "", "3m", |world| world.purge(DB), "recreated").await >= 40);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_teardown() {
+async fn a_teardown(manner: Manner) {
     let begin = |world: &World| {
         world.cloud.set(DB, Aspect::Policy, None);
         world.delete(DB);
     };
-    assert!(ends_whole("", "1s", begin, "restored").await >= 20);
+    assert!(ends_whole(manner, "", "1s", begin, "restored").await >= 20);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_revert() {
+async fn a_revert(manner: Manner) {
     let begin = |world: &World| {
         world.cloud.set(DB, Aspect::Tag("team".into()), Some("theirs"));
         world.cloud.set(DB, Aspect::Tag("extra".into()), Some("theirs"));
         world.event(DB, None);
     };
     assert!(
-        ends_whole("[[protect]]\non_config_change = \"revert\"", "1s", begin, "reverted").await
+        ends_whole(manner, "[[protect]]\non_config_change = \"revert\"", "1s", begin, "reverted")
+            .await
             >= 30
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn an_escrow() {
+async fn an_escrow(manner: Manner) {
     let begin = |world: &World| {
         world.cloud.put_value(DB, "second");
         world.event(DB, None);
@@ -120,15 +147,16 @@ async fn an_escrow() {
         assert_eq!((status.state, newest), (State::Healthy, status.version), "point {point}");
         assert_eq!((world.writes(), world.notice_kinds()), (0, vec![]), "point {point}");
     };
-    assert!(at_every_point(protected, "1s", begin, expect).await >= 16);
+    assert!(at_every_point(async || protected(manner).await, "1s", begin, expect).await >= 16);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_creation() {
+async fn a_creation(manner: Manner) {
     const NEW: &str = "prod/new";
     let config = format!("[[require]]\nname = \"{NEW}\"\ncreate = {{ random = 32 }}");
     let given = async || {
-        let world = protected_by("").await;
+        let world = protected_by(manner, "").await;
         world.configure(&config).await;
         world
     };

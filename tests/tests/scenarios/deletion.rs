@@ -1,13 +1,16 @@
 //! A secret is deleted, in each of the ways that it can be.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, Event, FaultKind, Owner, ParkReason, State};
 use undrift_engine::ports::Metric;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, protected, protected_by};
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deletion_is_undone_from_its_event_with_one_notice_that_names_its_author() {
-    let mut world = protected().await;
+async fn a_deletion_is_undone_from_its_event_with_one_notice_that_names_its_author(manner: Manner) {
+    let mut world = protected(manner).await;
     let before = world.cloud.secret(DB).unwrap();
     world.delete(DB);
     world.pass("1s").await;
@@ -24,9 +27,10 @@ async fn a_deletion_is_undone_from_its_event_with_one_notice_that_names_its_auth
     assert_eq!(world.cloud.metric(Metric::Repaired), [1]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deletion_with_no_event_is_undone_by_the_sweep() {
-    let mut world = protected().await;
+async fn a_deletion_with_no_event_is_undone_by_the_sweep(manner: Manner) {
+    let mut world = protected(manner).await;
     let before = world.cloud.secret(DB).unwrap();
     world.cloud.schedule_deletion(DB);
     world.pass("5m").await;
@@ -38,9 +42,10 @@ async fn a_deletion_with_no_event_is_undone_by_the_sweep() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn many_events_in_many_workers_make_one_restore_and_one_notice() {
-    let mut world = protected().await;
+async fn many_events_in_many_workers_make_one_restore_and_one_notice(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.schedule_deletion(DB);
     let job = world.event(DB, Some("role/cleanup"));
     for _ in 0..25 {
@@ -55,9 +60,10 @@ async fn many_events_in_many_workers_make_one_restore_and_one_notice() {
     assert_eq!(deletions.count(), 1);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_late_event_is_kept_in_the_history_and_not_blamed_for_the_next_deletion() {
-    let mut world = protected().await;
+async fn a_late_event_is_kept_in_the_history_and_not_blamed_for_the_next_deletion(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.schedule_deletion(DB);
     let late = world.lost_event(DB, Some("role/late"));
     world.pass("5m").await;
@@ -70,9 +76,10 @@ async fn a_late_event_is_kept_in_the_history_and_not_blamed_for_the_next_deletio
     assert!(!world.cloud.notices()[1].to_string().contains("role/late"));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_healthy_secret_is_never_written_to() {
-    let mut world = protected().await;
+async fn a_healthy_secret_is_never_written_to(manner: Manner) {
+    let mut world = protected(manner).await;
     let before = world.cloud.secret(DB);
     for _ in 0..200 {
         world.event(DB, Some("role/liar"));
@@ -84,9 +91,10 @@ async fn a_healthy_secret_is_never_written_to() {
     assert_eq!(world.notice_kinds(), [""; 0]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_new_value_is_followed_and_a_tag_edit_is_not_taken_for_one() {
-    let mut world = protected().await;
+async fn a_new_value_is_followed_and_a_tag_edit_is_not_taken_for_one(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.create("prod/tagged", Some("first"), PROTECT);
     world.pass("5m").await;
     world.cloud.put_value(DB, "second");
@@ -99,9 +107,10 @@ async fn a_new_value_is_followed_and_a_tag_edit_is_not_taken_for_one() {
     assert_eq!(world.events("prod/tagged").await, [Event::Enrolled, followed]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_secret_that_was_deleted_before_first_sight_is_reported_and_left() {
-    let mut world = World::new(1);
+async fn a_secret_that_was_deleted_before_first_sight_is_reported_and_left(manner: Manner) {
+    let mut world = World::new(manner, 1);
     for name in ["prod/by-event", "prod/by-sweep"] {
         world.cloud.create(name, Some("first"), PROTECT);
         world.cloud.schedule_deletion(name);
@@ -117,9 +126,10 @@ async fn a_secret_that_was_deleted_before_first_sight_is_reported_and_left() {
     assert_eq!(world.state("prod/by-sweep").await, State::Retired);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn without_escrow_a_purge_is_parked_as_lost_once_it_has_stayed_gone() {
-    let mut world = protected_by("[[protect]]\nescrow = false").await;
+async fn without_escrow_a_purge_is_parked_as_lost_once_it_has_stayed_gone(manner: Manner) {
+    let mut world = protected_by(manner, "[[protect]]\nescrow = false").await;
     world.cloud.force_delete(DB);
     world.event(DB, Some("role/cleanup"));
     world.pass("2m").await;
@@ -131,9 +141,10 @@ async fn without_escrow_a_purge_is_parked_as_lost_once_it_has_stayed_gone() {
     assert_eq!((world.notice_kinds(), world.cloud.dead_letters().len()), (vec!["parked"], 1));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deploy_that_replaces_a_secret_wins_the_name_and_is_protected() {
-    let mut world = protected().await;
+async fn a_deploy_that_replaces_a_secret_wins_the_name_and_is_protected(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.force_delete(DB);
     world.event(DB, Some("role/deploy"));
     world.pass("40s").await;
@@ -148,9 +159,10 @@ async fn a_deploy_that_replaces_a_secret_wins_the_name_and_is_protected() {
     assert_eq!(world.cloud.dead_letters(), []);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_strangers_secret_of_the_same_name_is_never_written_to() {
-    let mut world = protected().await;
+async fn a_strangers_secret_of_the_same_name_is_never_written_to(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.force_delete(DB);
     world.pass("30s").await;
     world.cloud.create(DB, Some("theirs"), &[]);
@@ -167,7 +179,7 @@ async fn replicas_and_service_owned_secrets_are_reported_with_no_writes_or_retri
     for (owner, word) in
         [(Owner::Primary("eu-west-1".into()), "eu-west-1"), (Owner::Service("rds".into()), "rds")]
     {
-        let mut world = World::new(1);
+        let mut world = World::new(Aws, 1);
         world.cloud.create(DB, Some("theirs"), PROTECT);
         world.cloud.edit(DB, |secret| secret.owner = Some(owner));
         world.pass("1m").await;
@@ -185,7 +197,7 @@ async fn replicas_and_service_owned_secrets_are_reported_with_no_writes_or_retri
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_with_no_value_is_drifted_until_it_has_one() {
-    let mut world = World::new(1);
+    let mut world = World::new(Aws, 1);
     world.cloud.create(DB, None, PROTECT);
     world.pass("1m").await;
     assert_eq!(world.state(DB).await, State::Drifted);
@@ -194,9 +206,10 @@ async fn a_secret_with_no_value_is_drifted_until_it_has_one() {
     assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Healthy, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_restore_that_does_not_show_yet_is_waited_for_and_not_repeated() {
-    let mut world = protected().await;
+async fn a_restore_that_does_not_show_yet_is_waited_for_and_not_repeated(manner: Manner) {
+    let mut world = protected(manner).await;
     world.delete(DB);
     world.cloud.read_from(world.cloud.past(), 3);
     world.pass("500ms").await;
@@ -210,7 +223,7 @@ async fn a_restore_that_does_not_show_yet_is_waited_for_and_not_repeated() {
 
 #[tokio::test(start_paused = true)]
 async fn a_read_from_before_the_baseline_is_not_believed() {
-    let mut world = protected().await;
+    let mut world = protected(Aws).await;
     world.cloud.schedule_deletion(DB);
     let past = world.cloud.past();
     world.event(DB, None);
@@ -222,10 +235,11 @@ async fn a_read_from_before_the_baseline_is_not_believed() {
     assert_eq!((world.count(Call::Recover), world.state(DB).await), (1, State::Healthy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn after_a_refused_write_the_next_read_decides() {
+async fn after_a_refused_write_the_next_read_decides(manner: Manner) {
     // Refused although it is still there to restore: the write is made again.
-    let mut world = protected().await;
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Conflict).times(2));
     world.delete(DB);
     world.pass("10s").await;

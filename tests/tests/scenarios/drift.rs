@@ -1,10 +1,14 @@
 //! A live secret's value or settings change, under `follow`, `report` and `revert`.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, Config, Fault, FaultKind, ParkReason, State};
 use undrift_engine::Action;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::id;
-use undrift_tests::scene::{DB, Scene, assert_whole, furnished, operator, protected, protected_by};
+use undrift_tests::scene::{
+    DB, Scene, assert_whole, copying, furnished, operator, protected, protected_by,
+};
 
 const REPORT: &str = "[[protect]]\non_value_change = \"report\"\non_config_change = \"report\"";
 const REVERT_VALUE: &str = "[[protect]]\non_value_change = \"revert\"";
@@ -15,9 +19,10 @@ fn tamper(world: &World, value: &str) {
     world.event(DB, Some("user/mallory"));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn reported_drift_is_shown_without_values_and_announced_once() {
-    let mut world = protected_by(REPORT).await;
+async fn reported_drift_is_shown_without_values_and_announced_once(manner: Manner) {
+    let mut world = protected_by(manner, REPORT).await;
     world.cloud.set(DB, Aspect::Tag("team".into()), Some("a"));
     tamper(&world, "tampered");
     let forecast = world.engine.preview(Config::parse(REPORT).unwrap()).await.unwrap().remove(0);
@@ -34,12 +39,13 @@ async fn reported_drift_is_shown_without_values_and_announced_once() {
     );
     assert_eq!((forecast.differs, world.notice_kinds()), (status.differs, vec!["drifted"]));
     assert!(world.cloud.notices()[0].to_string().contains("user/mallory"));
-    assert_eq!(world.count(Call::ReadValue), 1);
+    assert_eq!(world.count(copying(manner)), 1);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn accept_takes_reported_drift_as_the_baseline_once() {
-    let mut world = protected_by(REPORT).await;
+async fn accept_takes_reported_drift_as_the_baseline_once(manner: Manner) {
+    let mut world = protected_by(manner, REPORT).await;
     tamper(&world, "meant");
     world.pass("1m").await;
     world.engine.accept(&id(DB), &operator()).await.unwrap();
@@ -53,7 +59,7 @@ async fn accept_takes_reported_drift_as_the_baseline_once() {
 
 #[tokio::test(start_paused = true)]
 async fn restore_undoes_reported_drift() {
-    let mut world = protected_by(REPORT).await;
+    let mut world = protected_by(Aws, REPORT).await;
     let before = world.cloud.secret(DB).unwrap();
     world.cloud.set(DB, Aspect::Tag("team".into()), Some("a"));
     tamper(&world, "tampered");
@@ -66,7 +72,7 @@ async fn restore_undoes_reported_drift() {
 #[tokio::test(start_paused = true)]
 async fn a_value_is_reverted_whether_its_version_was_retained_or_removed() {
     for removed in [false, true] {
-        let mut world = protected_by(REVERT_VALUE).await;
+        let mut world = protected_by(Aws, REVERT_VALUE).await;
         let before = world.cloud.secret(DB).unwrap();
         tamper(&world, "tampered");
         if removed {
@@ -85,7 +91,7 @@ async fn a_value_is_reverted_whether_its_version_was_retained_or_removed() {
 
 #[tokio::test(start_paused = true)]
 async fn where_rotation_is_configured_a_new_value_is_only_reported() {
-    let mut world = furnished(REVERT_VALUE).await;
+    let mut world = furnished(Aws, REVERT_VALUE).await;
     tamper(&world, "rotated");
     world.pass("1h").await;
     assert_eq!((world.state(DB).await, world.writes()), (State::Drifted, 0));
@@ -93,7 +99,7 @@ async fn where_rotation_is_configured_a_new_value_is_only_reported() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rotation_in_progress_is_not_disturbed() {
-    let mut world = furnished(REVERT_SETTINGS).await;
+    let mut world = furnished(Aws, REVERT_SETTINGS).await;
     world.cloud.edit(DB, |secret| secret.rotating = true);
     world.cloud.set(DB, Aspect::Rotation, Some("function/other"));
     world.pass("20m").await;
@@ -109,9 +115,10 @@ async fn a_rotation_in_progress_is_not_disturbed() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn each_setting_is_reverted_whether_added_changed_or_removed() {
-    let mut world = furnished(REVERT_SETTINGS).await;
+async fn each_setting_is_reverted_whether_added_changed_or_removed(manner: Manner) {
+    let mut world = furnished(manner, REVERT_SETTINGS).await;
     let before = world.cloud.secret(DB).unwrap();
     for aspect in before.settings.keys().filter(|it| !matches!(it, Aspect::Replica(_))) {
         for content in [Some("theirs"), None] {
@@ -127,7 +134,7 @@ async fn each_setting_is_reverted_whether_added_changed_or_removed() {
 
 #[tokio::test(start_paused = true)]
 async fn following_the_value_does_not_let_a_reported_setting_into_escrow() {
-    let mut world = furnished("[[protect]]\non_config_change = \"report\"").await;
+    let mut world = furnished(Aws, "[[protect]]\non_config_change = \"report\"").await;
     let settings = world.cloud.secret(DB).unwrap().settings;
     world.cloud.set(DB, Aspect::Tag("team".into()), Some("theirs"));
     tamper(&world, "rotated");
@@ -141,7 +148,7 @@ async fn following_the_value_does_not_let_a_reported_setting_into_escrow() {
 
 #[tokio::test(start_paused = true)]
 async fn a_revert_at_the_label_quota_is_dead_lettered_and_names_the_quota() {
-    let mut world = protected_by(REVERT_VALUE).await;
+    let mut world = protected_by(Aws, REVERT_VALUE).await;
     let quota = Fault::new(FaultKind::Permanent, "the secret is at its quota of 20 staging labels");
     world.cloud.inject(Trouble::new(Call::PutValue, Effect::Fail(quota)));
     tamper(&world, "tampered");
@@ -158,9 +165,10 @@ async fn a_revert_at_the_label_quota_is_dead_lettered_and_names_the_quota() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_fight_over_a_setting_is_parked_and_names_the_other_side() {
-    let mut world = protected_by(REVERT_SETTINGS).await;
+async fn a_fight_over_a_setting_is_parked_and_names_the_other_side(manner: Manner) {
+    let mut world = protected_by(manner, REVERT_SETTINGS).await;
     for _ in 0..5 {
         world.cloud.set(DB, Aspect::Tag("owner".into()), Some("pipeline"));
         world.event(DB, Some("role/pipeline"));
@@ -175,7 +183,7 @@ async fn a_fight_over_a_setting_is_parked_and_names_the_other_side() {
 
 #[tokio::test(start_paused = true)]
 async fn restore_makes_an_older_version_current_and_it_stays_so() {
-    let mut world = protected().await;
+    let mut world = protected(Aws).await;
     let before = world.cloud.secret(DB).unwrap();
     tamper(&world, "followed");
     world.pass("1h").await;

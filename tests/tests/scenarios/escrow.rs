@@ -1,10 +1,12 @@
 //! Making, keeping, checking and erasing snapshots.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, EscrowState, FaultKind, ParkReason, State};
 use undrift_engine::ports::Escrow;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, protected_by};
+use undrift_tests::scene::{DB, PROTECT, Scene, copying, operator, protected, protected_by};
 
 async fn snapshots(world: &World) -> usize {
     world.status(DB).await.snapshots.unwrap().len()
@@ -20,7 +22,7 @@ async fn swap(world: &World, name: &str, new: Option<&[u8]>) -> Vec<u8> {
 
 #[tokio::test(start_paused = true)]
 async fn each_version_is_read_once_however_often_its_settings_change() {
-    let mut world = protected().await;
+    let mut world = protected(Aws).await;
     for team in ["a", "b", "c"] {
         world.cloud.set(DB, Aspect::Tag("team".into()), Some(team));
         world.pass("1d").await;
@@ -33,9 +35,10 @@ async fn each_version_is_read_once_however_often_its_settings_change() {
     assert_eq!((world.writes(), world.notice_kinds()), (0, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_superseded_snapshot_is_kept_for_its_time_and_the_newest_for_ever() {
-    let mut world = protected_by("[escrow]\nkeep = \"2d\"").await;
+async fn a_superseded_snapshot_is_kept_for_its_time_and_the_newest_for_ever(manner: Manner) {
+    let mut world = protected_by(manner, "[escrow]\nkeep = \"2d\"").await;
     world.pass("3d").await;
     world.cloud.put_value(DB, "second");
     world.pass("47h").await;
@@ -48,9 +51,10 @@ async fn a_superseded_snapshot_is_kept_for_its_time_and_the_newest_for_ever() {
     assert_eq!(world.value(DB).unwrap(), "second");
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_retired_secrets_escrow_serves_a_restore_until_its_time_is_up() {
-    let mut world = protected_by("[escrow]\nkeep = \"2d\"").await;
+async fn a_retired_secrets_escrow_serves_a_restore_until_its_time_is_up(manner: Manner) {
+    let mut world = protected_by(manner, "[escrow]\nkeep = \"2d\"").await;
     world.engine.retire(&id(DB), &operator(), None).await.unwrap();
     world.purge(DB);
     world.pass("1d").await;
@@ -65,9 +69,10 @@ async fn a_retired_secrets_escrow_serves_a_restore_until_its_time_is_up() {
     assert_eq!(snapshots(&world).await, 0);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn forgetting_erases_every_snapshot_even_if_the_first_try_fails() {
-    let mut world = protected().await;
+async fn forgetting_erases_every_snapshot_even_if_the_first_try_fails(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.put_value(DB, "leaked");
     world.pass("5m").await;
     world.cloud.inject(Trouble::failing(Call::EscrowWrite, FaultKind::Transient).times(3));
@@ -82,10 +87,11 @@ async fn forgetting_erases_every_snapshot_even_if_the_first_try_fails() {
     assert!(world.engine.restore(&id(DB), None, &operator()).await.is_err());
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_value_is_never_read_where_the_rule_or_the_deployment_says_so() {
+async fn a_value_is_never_read_where_the_rule_or_the_deployment_says_so(manner: Manner) {
     for (config, barred) in [("[[protect]]\nescrow = false", false), ("", true)] {
-        let mut world = World::new(1);
+        let mut world = World::new(manner, 1);
         world.host.reach.cannot_read_values = barred;
         world.restart();
         world.configure(config).await;
@@ -94,14 +100,15 @@ async fn a_value_is_never_read_where_the_rule_or_the_deployment_says_so() {
 
         let status = world.status(DB).await;
         assert_eq!((status.state, status.escrow), (State::Healthy, EscrowState::SettingsOnly));
-        assert_eq!(world.count(Call::ReadValue), 0);
+        assert_eq!(world.count(copying(manner)), 0);
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn escrow_that_fails_is_never_shown_as_healthy() {
-    for call in [Call::Seal, Call::ReadValue, Call::EscrowWrite] {
-        let mut world = protected().await;
+async fn escrow_that_fails_is_never_shown_as_healthy(manner: Manner) {
+    for call in [Call::Seal, copying(manner), Call::EscrowWrite] {
+        let mut world = protected(manner).await;
         world.cloud.inject(Trouble::failing(call, FaultKind::Denied));
         world.cloud.put_value(DB, "second");
         world.event(DB, None);
@@ -115,10 +122,11 @@ async fn escrow_that_fails_is_never_shown_as_healthy() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn trouble_with_escrow_does_not_hold_up_a_restore() {
+async fn trouble_with_escrow_does_not_hold_up_a_restore(manner: Manner) {
     for (stuck_for, event) in [("1m", true), ("1h", true), ("1h", false)] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.cloud.inject(Trouble::failing(Call::Seal, FaultKind::Denied));
         world.cloud.put_value(DB, "second");
         world.event(DB, None);
@@ -132,10 +140,11 @@ async fn trouble_with_escrow_does_not_hold_up_a_restore() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_damaged_or_swapped_snapshot_is_refused_and_nothing_is_written_or_erased() {
+async fn a_damaged_or_swapped_snapshot_is_refused_and_nothing_is_written_or_erased(manner: Manner) {
     for swapped in [false, true] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.cloud.create("prod/other", Some("theirs"), PROTECT);
         world.pass("5m").await;
         let wrong = if swapped { swap(&world, "prod/other", None).await } else { b"rot".to_vec() };
@@ -148,9 +157,10 @@ async fn a_damaged_or_swapped_snapshot_is_refused_and_nothing_is_written_or_eras
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn an_older_snapshot_of_the_same_version_cannot_bring_back_old_settings() {
-    let mut world = protected().await;
+async fn an_older_snapshot_of_the_same_version_cannot_bring_back_old_settings(manner: Manner) {
+    let mut world = protected(manner).await;
     let old = swap(&world, DB, None).await;
     world.cloud.set(DB, Aspect::Tag("access".into()), Some("narrow"));
     world.pass("5m").await;
@@ -162,9 +172,10 @@ async fn an_older_snapshot_of_the_same_version_cannot_bring_back_old_settings() 
     assert_eq!(world.count(Call::Create), 0);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_damaged_snapshot_is_found_within_two_days_and_accept_replaces_it() {
-    let mut world = protected().await;
+async fn a_damaged_snapshot_is_found_within_two_days_and_accept_replaces_it(manner: Manner) {
+    let mut world = protected(manner).await;
     swap(&world, DB, Some(b"rot")).await;
     world.pass("2d").await;
     assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Parked, vec!["parked"]));
@@ -179,7 +190,7 @@ async fn a_damaged_snapshot_is_found_within_two_days_and_accept_replaces_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_disabled_sealing_key_parks_the_repair_until_it_is_enabled() {
-    let mut world = protected().await;
+    let mut world = protected(Aws).await;
     world.cloud.set_broken(World::KEY, true);
     world.purge(DB);
     world.pass("10m").await;
@@ -197,7 +208,7 @@ async fn a_disabled_sealing_key_parks_the_repair_until_it_is_enabled() {
 
 #[tokio::test(start_paused = true)]
 async fn a_new_sealing_key_is_taken_up_and_the_old_one_is_then_not_needed() {
-    let mut world = protected().await;
+    let mut world = protected(Aws).await;
     world.host.reach.key = Some("key/new".into());
     world.restart();
     assert_eq!(world.status(DB).await.escrow, EscrowState::Behind);

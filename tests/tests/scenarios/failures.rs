@@ -1,7 +1,9 @@
 //! Calls fail, and the retries stay bounded whatever else happens.
 
+use test_case::test_matrix;
 use undrift_core::{Fault, FaultKind, ParkReason, State};
 use undrift_engine::ports::Metric;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, gaps, protected, time};
 
@@ -20,9 +22,10 @@ async fn hectic_day(world: &mut World) {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_lasting_denial_gets_three_restore_attempts_in_a_day() {
-    let mut world = protected().await;
+async fn a_lasting_denial_gets_three_restore_attempts_in_a_day(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied));
     world.cloud.schedule_deletion(DB);
     hectic_day(&mut world).await;
@@ -34,9 +37,12 @@ async fn a_lasting_denial_gets_three_restore_attempts_in_a_day() {
     assert_eq!(world.cloud.metric(Metric::Parked), [1]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_lasting_denial_of_the_read_is_parked_and_then_looked_at_once_per_longest_delay() {
-    let mut world = protected().await;
+async fn a_lasting_denial_of_the_read_is_parked_and_then_looked_at_once_per_longest_delay(
+    manner: Manner,
+) {
+    let mut world = protected(manner).await;
     let before = world.count(Call::Observe);
     world.cloud.inject(Trouble::failing(Call::Observe, FaultKind::Denied));
     world.cloud.schedule_deletion(DB);
@@ -54,9 +60,10 @@ async fn a_lasting_denial_of_the_read_is_parked_and_then_looked_at_once_per_long
     assert_eq!(world.count(Call::Recover), 0);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn server_errors_back_off_further_each_time_and_stop() {
-    let mut world = protected().await;
+async fn server_errors_back_off_further_each_time_and_stop(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Transient));
     world.cloud.schedule_deletion(DB);
     hectic_day(&mut world).await;
@@ -67,9 +74,10 @@ async fn server_errors_back_off_further_each_time_and_stop() {
     assert_eq!(world.status(DB).await.park_reason, Some(ParkReason::Exhausted));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn throttling_costs_no_attempts_for_ten_minutes_and_honours_retry_after() {
-    let mut world = protected().await;
+async fn throttling_costs_no_attempts_for_ten_minutes_and_honours_retry_after(manner: Manner) {
+    let mut world = protected(manner).await;
     world.configure("[retry]\nattempts = 1").await;
     let throttled =
         Fault { retry_after: Some(time("20s")), ..Fault::new(FaultKind::Waiting, "429") };
@@ -81,9 +89,10 @@ async fn throttling_costs_no_attempts_for_ten_minutes_and_honours_retry_after() 
     assert_eq!((world.count(Call::Recover), world.notice_kinds()), (6, vec!["restored"]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_write_refused_for_a_quota_is_parked_at_once_and_names_the_quota() {
-    let mut world = protected().await;
+async fn a_write_refused_for_a_quota_is_parked_at_once_and_names_the_quota(manner: Manner) {
+    let mut world = protected(manner).await;
     let quota = Fault::new(FaultKind::Permanent, "LimitExceededException: too many labels");
     world.cloud.inject(Trouble::new(Call::Recover, Effect::Fail(quota)));
     world.delete(DB);
@@ -96,11 +105,12 @@ async fn a_write_refused_for_a_quota_is_parked_at_once_and_names_the_quota() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_write_that_times_out_after_it_happened_is_seen_to_have_worked() {
+async fn a_write_that_times_out_after_it_happened_is_seen_to_have_worked(manner: Manner) {
     for call in [Call::Recover, Call::LedgerPut] {
         for earlier_calls in 0..if call == Call::Recover { 1 } else { 3 } {
-            let mut world = protected().await;
+            let mut world = protected(manner).await;
             world.configure("[retry]\nattempts = 1").await;
             let trouble = Trouble::new(call, Effect::ApplyThenTimeOut);
             world.cloud.inject(trouble.on(DB).after(earlier_calls).times(1));
@@ -113,9 +123,10 @@ async fn a_write_that_times_out_after_it_happened_is_seen_to_have_worked() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn nothing_is_written_to_the_store_while_the_ledger_cannot_take_the_intent() {
-    let mut world = protected().await;
+async fn nothing_is_written_to_the_store_while_the_ledger_cannot_take_the_intent(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::LedgerPut, FaultKind::Transient));
     world.delete(DB);
     world.pass("30m").await;
@@ -126,9 +137,10 @@ async fn nothing_is_written_to_the_store_while_the_ledger_cannot_take_the_intent
     assert_eq!((world.count(Call::Recover), world.state(DB).await), (1, State::Healthy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn an_unreadable_secret_is_not_taken_for_a_lost_one() {
-    let mut world = protected().await;
+async fn an_unreadable_secret_is_not_taken_for_a_lost_one(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Observe, FaultKind::Transient));
     world.event(DB, Some("role/cleanup"));
     world.pass("20m").await;
@@ -139,10 +151,11 @@ async fn an_unreadable_secret_is_not_taken_for_a_lost_one() {
     assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Healthy, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn an_unprotected_secret_that_cannot_be_read_pages_nobody() {
+async fn an_unprotected_secret_that_cannot_be_read_pages_nobody(manner: Manner) {
     for kind in [FaultKind::Denied, FaultKind::Transient] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.cloud.create("vault/theirs", Some("theirs"), &[]);
         world.cloud.inject(Trouble::failing(Call::Observe, kind).on("vault/theirs"));
         world.event("vault/theirs", None);
@@ -153,9 +166,10 @@ async fn an_unprotected_secret_that_cannot_be_read_pages_nobody() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn one_failing_secret_does_not_hold_up_the_rest() {
-    let mut world = protected().await;
+async fn one_failing_secret_does_not_hold_up_the_rest(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.create("prod/api", Some("first"), PROTECT);
     world.pass("5m").await;
     world.cloud.inject(Trouble::new(Call::Observe, Effect::Slow(time("30s"))).on(DB));
@@ -166,9 +180,12 @@ async fn one_failing_secret_does_not_hold_up_the_rest() {
     assert!(world.cloud.calls(Call::Recover)[0].duration_since(began) < time("1s"));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_backoff_longer_than_the_brokers_delivery_limit_is_carried_on_by_the_sweep() {
-    let mut world = protected().await;
+async fn a_backoff_longer_than_the_brokers_delivery_limit_is_carried_on_by_the_sweep(
+    manner: Manner,
+) {
+    let mut world = protected(manner).await;
     world.configure("[retry]\nattempts = 60\nmax_delay = \"5s\"").await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Transient).times(50));
     world.delete(DB);
@@ -176,9 +193,10 @@ async fn a_backoff_longer_than_the_brokers_delivery_limit_is_carried_on_by_the_s
     assert_eq!((world.state(DB).await, world.cloud.dead_letters()), (State::Healthy, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_retry_whose_job_is_lost_is_queued_again_by_the_sweep() {
-    let mut world = protected().await;
+async fn a_retry_whose_job_is_lost_is_queued_again_by_the_sweep(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied).times(1));
     world.delete(DB);
     world.pass("1s").await;

@@ -1,14 +1,17 @@
 //! People say what they mean: retire, pause and restore.
 
+use test_case::test_matrix;
 use undrift_core::{FaultKind, Refusal, State};
 use undrift_engine::Error;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::id;
 use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, protected_by, time};
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_retired_secret_stays_deleted_until_the_retirement_is_undone() {
-    let mut world = protected().await;
+async fn a_retired_secret_stays_deleted_until_the_retirement_is_undone(manner: Manner) {
+    let mut world = protected(manner).await;
     world.engine.retire(&id(DB), &operator(), Some(&"replaced".into())).await.unwrap();
     world.delete(DB);
     world.pass("2d").await;
@@ -20,9 +23,10 @@ async fn a_retired_secret_stays_deleted_until_the_retirement_is_undone() {
     assert!(world.is_live(DB));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn retire_returns_only_once_a_write_in_flight_has_landed() {
-    let mut world = protected().await;
+async fn retire_returns_only_once_a_write_in_flight_has_landed(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::new(Call::Recover, Effect::Slow(time("8s"))));
     world.delete(DB);
     let command = undrift_engine::Engine::new(world.cloud.ports(), undrift_engine::Host::default());
@@ -37,10 +41,11 @@ async fn retire_returns_only_once_a_write_in_flight_has_landed() {
     assert_eq!(world.state(DB).await, State::Retired);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn retiring_at_any_moment_of_a_repair_allows_no_later_write() {
+async fn retiring_at_any_moment_of_a_repair_allows_no_later_write(manner: Manner) {
     for millis in (0..120).step_by(5) {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.delete(DB);
         let command =
             undrift_engine::Engine::new(world.cloud.ports(), undrift_engine::Host::default());
@@ -56,9 +61,10 @@ async fn retiring_at_any_moment_of_a_repair_allows_no_later_write() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_secret_can_be_retired_before_its_first_sweep_but_a_mistyped_one_cannot() {
-    let mut world = World::new(1);
+async fn a_secret_can_be_retired_before_its_first_sweep_but_a_mistyped_one_cannot(manner: Manner) {
+    let mut world = World::new(manner, 1);
     world.cloud.create(DB, Some("first"), PROTECT);
     let typo = world.engine.retire(&id("prod/bd"), &operator(), None).await;
     assert!(matches!(typo, Err(Error::NoRecord(_))));
@@ -70,9 +76,10 @@ async fn a_secret_can_be_retired_before_its_first_sweep_but_a_mistyped_one_canno
     assert_eq!(world.count(Call::Recover), 0);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_new_secret_under_a_retired_name_is_announced_once_as_unprotected() {
-    let mut world = protected().await;
+async fn a_new_secret_under_a_retired_name_is_announced_once_as_unprotected(manner: Manner) {
+    let mut world = protected(manner).await;
     world.engine.retire(&id(DB), &operator(), None).await.unwrap();
     world.cloud.force_delete(DB);
     world.pass("1h").await;
@@ -83,10 +90,11 @@ async fn a_new_secret_under_a_retired_name_is_announced_once_as_unprotected() {
     assert_eq!(world.cloud.notices()[1].next, "undrift retire --undo prod/db");
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_pause_holds_the_repair_and_its_end_makes_it() {
+async fn a_pause_holds_the_repair_and_its_end_makes_it(manner: Manner) {
     for name in [Some(DB), None] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.pause(name, "62m").await;
         world.delete(DB);
         world.pass("61m").await;
@@ -98,10 +106,11 @@ async fn a_pause_holds_the_repair_and_its_end_makes_it() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn resume_makes_the_held_repair_at_once() {
+async fn resume_makes_the_held_repair_at_once(manner: Manner) {
     for name in [Some(DB), None] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.pause(name, "1d").await;
         world.delete(DB);
         world.pass("1m").await;
@@ -111,9 +120,10 @@ async fn resume_makes_the_held_repair_at_once() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_pause_of_one_secret_holds_no_other_and_outlasts_the_pause_of_all() {
-    let mut world = protected().await;
+async fn a_pause_of_one_secret_holds_no_other_and_outlasts_the_pause_of_all(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.create("prod/api", Some("first"), PROTECT);
     world.pass("5m").await;
     world.pause(Some(DB), "1d").await;
@@ -126,9 +136,10 @@ async fn a_pause_of_one_secret_holds_no_other_and_outlasts_the_pause_of_all() {
     assert_eq!((world.is_live(DB), world.is_live("prod/api")), (false, true));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn restore_skips_the_backoff() {
-    let mut world = protected().await;
+async fn restore_skips_the_backoff(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied).times(1));
     world.delete(DB);
     world.pass("1s").await;
@@ -137,9 +148,10 @@ async fn restore_skips_the_backoff() {
     assert_eq!(world.state(DB).await, State::Healthy);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn restore_brings_back_a_retired_secret_and_leaves_it_retired() {
-    let mut world = protected().await;
+async fn restore_brings_back_a_retired_secret_and_leaves_it_retired(manner: Manner) {
+    let mut world = protected(manner).await;
     world.engine.retire(&id(DB), &operator(), None).await.unwrap();
     world.delete(DB);
     world.engine.restore(&id(DB), None, &operator()).await.unwrap();
@@ -151,9 +163,12 @@ async fn restore_brings_back_a_retired_secret_and_leaves_it_retired() {
     assert_eq!((world.is_live(DB), world.notice_kinds()), (false, vec!["retired", "restored"]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_purged() {
-    let mut world = World::new(1);
+async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_purged(
+    manner: Manner,
+) {
+    let mut world = World::new(manner, 1);
     world.cloud.create("watched", Some("first"), &[("undrift", "watch")]);
     world.cloud.create("stranger", Some("first"), &[]);
     world.cloud.create("early", Some("first"), PROTECT);
@@ -181,14 +196,15 @@ async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_pu
 
 const PIPELINE: &str = "arn:aws:iam::111122223333:role/deploy";
 
-async fn with_pipeline() -> World {
-    protected_by(&format!("[[protect]]\nretired_by = [\"{PIPELINE}\"]")).await
+async fn with_pipeline(manner: Manner) -> World {
+    protected_by(manner, &format!("[[protect]]\nretired_by = [\"{PIPELINE}\"]")).await
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_pipelines_deletion_retires_it_even_when_the_sweep_sees_it_first() {
+async fn a_pipelines_deletion_retires_it_even_when_the_sweep_sees_it_first(manner: Manner) {
     for late in ["0s", "8m"] {
-        let mut world = with_pipeline().await;
+        let mut world = with_pipeline(manner).await;
         world.cloud.schedule_deletion(DB);
         let event = world.lost_event(DB, Some(PIPELINE));
         world.pass(late).await;
@@ -201,9 +217,12 @@ async fn a_pipelines_deletion_retires_it_even_when_the_sweep_sees_it_first() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_wait() {
-    let mut world = with_pipeline().await;
+async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_wait(
+    manner: Manner,
+) {
+    let mut world = with_pipeline(manner).await;
     world.delete(DB);
     world.pass("1s").await;
     assert!(world.is_live(DB));
@@ -215,9 +234,10 @@ async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_w
     assert!(world.is_live(DB));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_pipelines_deletion_does_not_retire_a_later_namesake() {
-    let mut world = with_pipeline().await;
+async fn a_pipelines_deletion_does_not_retire_a_later_namesake(manner: Manner) {
+    let mut world = with_pipeline(manner).await;
     world.cloud.force_delete(DB);
     let event = world.lost_event(DB, Some(PIPELINE));
     world.cloud.enqueue(&event.encode());

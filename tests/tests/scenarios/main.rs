@@ -13,3 +13,4 @@ mod require;
 mod selection;
 mod sweep;
 mod teardown;
+mod vault;

@@ -1,8 +1,10 @@
 //! Batches, deadlines, and messages or records that cannot be read.
 
+use test_case::test_matrix;
 use undrift_core::{Config, FaultKind, State};
 use undrift_engine::ports::{Key, Ledger};
 use undrift_engine::{Delivery, Disposition, Pick};
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::id;
 use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, time};
@@ -15,9 +17,10 @@ async fn deliver(world: &World, allowed: &str) -> Vec<Disposition> {
     world.engine.handle_batch(&batch, world.engine.now() + time(allowed)).await
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn of_ten_jobs_only_the_one_that_fails_comes_back() {
-    let mut world = World::new(1);
+async fn of_ten_jobs_only_the_one_that_fails_comes_back(manner: Manner) {
+    let mut world = World::new(manner, 1);
     let names: Vec<_> = (0..10).map(|n| format!("prod/s{}", 9 - n)).collect();
     for name in &names {
         world.cloud.create(name, Some("first"), PROTECT);
@@ -32,9 +35,10 @@ async fn of_ten_jobs_only_the_one_that_fails_comes_back() {
     assert_eq!(failed, [3]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn what_cannot_finish_before_the_deadline_is_handed_back_and_done_later() {
-    let mut world = protected().await;
+async fn what_cannot_finish_before_the_deadline_is_handed_back_and_done_later(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::new(Call::Recover, Effect::Slow(time("5m"))).times(1));
     world.delete(DB);
     world.event(DB, None);
@@ -47,9 +51,10 @@ async fn what_cannot_finish_before_the_deadline_is_handed_back_and_done_later() 
     assert_eq!(world.state(DB).await, State::Healthy);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_job_that_meets_a_live_lease_is_deferred_and_not_dropped() {
-    let world = protected().await;
+async fn a_job_that_meets_a_live_lease_is_deferred_and_not_dropped(manner: Manner) {
+    let world = protected(manner).await;
     world.cloud.inject(Trouble::new(Call::Recover, Effect::Slow(time("5s"))));
     world.delete(DB);
     let second = async {
@@ -65,9 +70,10 @@ async fn a_job_that_meets_a_live_lease_is_deferred_and_not_dropped() {
     assert_eq!(world.count(Call::Recover), 1);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_job_from_well_before_the_last_check_is_spent() {
-    let mut world = protected().await;
+async fn a_job_from_well_before_the_last_check_is_spent(manner: Manner) {
+    let mut world = protected(manner).await;
     let old = world.event(DB, None);
     world.pass("1m").await;
     world.event(DB, None);
@@ -78,9 +84,10 @@ async fn a_job_from_well_before_the_last_check_is_spent() {
     assert_eq!(world.count(Call::Observe), reads);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn an_unreadable_message_is_dead_lettered_alone_as_it_came() {
-    let mut world = protected().await;
+async fn an_unreadable_message_is_dead_lettered_alone_as_it_came(manner: Manner) {
+    let mut world = protected(manner).await;
     let bodies = ["not json", r#"{"format":2,"future":true}"#, r#"{"format":1,"id":"1"}"#];
     for body in bodies {
         world.cloud.enqueue(body);
@@ -97,9 +104,10 @@ async fn an_unreadable_message_is_dead_lettered_alone_as_it_came() {
     assert_eq!((handled.done.len(), handled.left.len()), (0, 3));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_job_that_the_broker_gave_up_on_is_redriven_as_a_plain_job() {
-    let mut world = protected().await;
+async fn a_job_that_the_broker_gave_up_on_is_redriven_as_a_plain_job(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::LedgerGet, FaultKind::Denied));
     world.delete(DB);
     world.pass("6h").await;
@@ -112,11 +120,12 @@ async fn a_job_that_the_broker_gave_up_on_is_redriven_as_a_plain_job() {
     assert_eq!((world.is_live(DB), world.cloud.dead_letters()), (true, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_damaged_newer_or_misfiled_record_is_refused_and_left_as_it_was() {
+async fn a_damaged_newer_or_misfiled_record_is_refused_and_left_as_it_was(manner: Manner) {
     for damage in [("{", "["), ("\"format\":1", "\"format\":2"), ("\"prod/db\"", "\"prod/other\"")]
     {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         let key = Key::Record(id(DB));
         let (body, revision) = world.cloud.get(&key).await.unwrap().unwrap();
         let body = body.replacen(damage.0, damage.1, 1);
@@ -131,10 +140,11 @@ async fn a_damaged_newer_or_misfiled_record_is_refused_and_left_as_it_was() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_push_mends_a_damaged_configuration_and_leaves_a_newer_one() {
+async fn a_push_mends_a_damaged_configuration_and_leaves_a_newer_one(manner: Manner) {
     for (stored, replaced) in [("{", true), (r#"{"format":2}"#, false)] {
-        let world = World::new(1);
+        let world = World::new(manner, 1);
         world.cloud.put(&Key::Config, stored, None).await.unwrap();
         assert_eq!(world.engine.push_config(&Config::default()).await.is_ok(), replaced);
         assert_eq!(world.cloud.get(&Key::Config).await.unwrap().unwrap().0 != stored, replaced);

@@ -1,15 +1,17 @@
 //! Giving up, telling someone, and starting again.
 
+use test_case::test_matrix;
 use undrift_core::{FaultKind, Job, Nonce, ParkReason, State};
 use undrift_engine::Pick;
 use undrift_engine::ports::Metric;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::id;
 use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected};
 
 /// [`DB`] is deleted and parked after three denials, which last.
-async fn parked() -> World {
-    let mut world = protected().await;
+async fn parked(manner: Manner) -> World {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied));
     world.delete(DB);
     world.pass("15m").await;
@@ -17,9 +19,10 @@ async fn parked() -> World {
     world
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn only_a_redrive_restarts_it_and_that_leaves_no_dead_letter() {
-    let mut world = parked().await;
+async fn only_a_redrive_restarts_it_and_that_leaves_no_dead_letter(manner: Manner) {
+    let mut world = parked(manner).await;
     world.cloud.heal();
     world.event(DB, None);
     world.pass("2h").await;
@@ -31,9 +34,10 @@ async fn only_a_redrive_restarts_it_and_that_leaves_no_dead_letter() {
     assert_eq!(world.notice_kinds(), ["parked", "restored"]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_letter_moved_back_by_the_clouds_own_tools_opens_one_fresh_round() {
-    let mut world = parked().await;
+async fn a_letter_moved_back_by_the_clouds_own_tools_opens_one_fresh_round(manner: Manner) {
+    let mut world = parked(manner).await;
     let letter = world.cloud.dead_letters().remove(0);
     world.cloud.expire_dead_letters();
     for _ in 0..3 {
@@ -44,18 +48,20 @@ async fn a_letter_moved_back_by_the_clouds_own_tools_opens_one_fresh_round() {
     assert_ne!(world.cloud.dead_letters()[0].body, letter.body);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_guessed_token_opens_nothing() {
-    let mut world = parked().await;
+async fn a_guessed_token_opens_nothing(manner: Manner) {
+    let mut world = parked(manner).await;
     let real = Job::decode(&world.cloud.dead_letters()[0].body).unwrap();
     world.cloud.enqueue(&Job { token: Some(Nonce(1)), ..real }.encode());
     world.pass("1h").await;
     assert_eq!(world.count(Call::Recover), 3);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn it_can_be_redriven_after_its_letter_has_expired() {
-    let mut world = parked().await;
+async fn it_can_be_redriven_after_its_letter_has_expired(manner: Manner) {
+    let mut world = parked(manner).await;
     world.cloud.expire_dead_letters();
     world.cloud.heal();
     let listed = world.engine.dead_letters(Pick::All).await.unwrap();
@@ -66,9 +72,10 @@ async fn it_can_be_redriven_after_its_letter_has_expired() {
     assert!(world.is_live(DB));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_dry_run_a_wrong_name_and_a_failed_send_all_leave_the_letter() {
-    let mut world = parked().await;
+async fn a_dry_run_a_wrong_name_and_a_failed_send_all_leave_the_letter(manner: Manner) {
+    let mut world = parked(manner).await;
     world.cloud.heal();
     assert_eq!(world.engine.redrive(Pick::All, true).await.unwrap().done.len(), 1);
     let names = [DB.to_owned(), "prod/typo".to_owned()];
@@ -81,9 +88,10 @@ async fn a_dry_run_a_wrong_name_and_a_failed_send_all_leave_the_letter() {
     assert_eq!(world.state(DB).await, State::Parked);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_redrive_checks_retirement_again() {
-    let mut world = parked().await;
+async fn a_redrive_checks_retirement_again(manner: Manner) {
+    let mut world = parked(manner).await;
     world.cloud.heal();
     world.engine.retire(&id(DB), &operator(), None).await.unwrap();
     world.engine.redrive(Pick::All, false).await.unwrap();
@@ -91,19 +99,21 @@ async fn a_redrive_checks_retirement_again() {
     assert_eq!((world.is_live(DB), world.state(DB).await), (false, State::Retired));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_secret_fixed_by_hand_is_seen_healthy_and_closed() {
-    let mut world = parked().await;
+async fn a_secret_fixed_by_hand_is_seen_healthy_and_closed(manner: Manner) {
+    let mut world = parked(manner).await;
     world.cloud.restore_by_hand(DB);
     world.pass("20m").await;
     assert_eq!((world.state(DB).await, world.count(Call::Recover)), (State::Healthy, 3));
     assert_eq!(world.notice_kinds(), ["parked", "resolved"]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_notice_or_letter_that_cannot_be_sent_is_owed_until_it_can() {
+async fn a_notice_or_letter_that_cannot_be_sent_is_owed_until_it_can(manner: Manner) {
     for call in [Call::Notify, Call::DeadLetter] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Permanent));
         world.cloud.inject(Trouble::failing(call, FaultKind::Transient));
         world.delete(DB);
@@ -119,9 +129,10 @@ async fn a_notice_or_letter_that_cannot_be_sent_is_owed_until_it_can() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn the_fourth_deletion_in_an_hour_is_parked_as_contested_until_a_redrive() {
-    let mut world = protected().await;
+async fn the_fourth_deletion_in_an_hour_is_parked_as_contested_until_a_redrive(manner: Manner) {
+    let mut world = protected(manner).await;
     for _ in 0..4 {
         world.delete(DB);
         world.pass("10m").await;
@@ -137,9 +148,10 @@ async fn the_fourth_deletion_in_an_hour_is_parked_as_contested_until_a_redrive()
     assert_eq!((world.count(Call::Recover), world.state(DB).await), (5, State::Healthy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn deletions_spread_over_more_than_an_hour_are_no_fight() {
-    let mut world = protected().await;
+async fn deletions_spread_over_more_than_an_hour_are_no_fight(manner: Manner) {
+    let mut world = protected(manner).await;
     for _ in 0..8 {
         world.delete(DB);
         world.pass("21m").await;
@@ -147,9 +159,10 @@ async fn deletions_spread_over_more_than_an_hour_are_no_fight() {
     assert_eq!((world.count(Call::Recover), world.state(DB).await), (8, State::Healthy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_rival_so_quick_that_the_secret_is_never_seen_live_is_still_a_fight() {
-    let mut world = protected().await;
+async fn a_rival_so_quick_that_the_secret_is_never_seen_live_is_still_a_fight(manner: Manner) {
+    let mut world = protected(manner).await;
     let cloud = world.cloud.clone();
     let rival = async {
         loop {
@@ -166,9 +179,10 @@ async fn a_rival_so_quick_that_the_secret_is_never_seen_live_is_still_a_fight() 
     assert_eq!(world.status(DB).await.park_reason, Some(ParkReason::Contested));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_flood_of_notices_becomes_a_digest_that_loses_none() {
-    let mut world = World::new(1);
+async fn a_flood_of_notices_becomes_a_digest_that_loses_none(manner: Manner) {
+    let mut world = World::new(manner, 1);
     let names: Vec<_> = (0..300).map(|n| format!("prod/s{n}")).collect();
     for name in &names {
         world.cloud.create(name, Some("first"), PROTECT);

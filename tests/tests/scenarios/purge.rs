@@ -1,15 +1,20 @@
 //! A secret is deleted beyond recovery, and comes back from escrow.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, FaultKind, ParkReason, State, VersionId};
 use undrift_engine::Pick;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, assert_whole, furnished, operator, protected};
+use undrift_tests::scene::{
+    DB, PROTECT, Scene, assert_whole, copying, furnished, operator, protected,
+};
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_purged_secret_returns_whole_with_or_without_its_event() {
+async fn a_purged_secret_returns_whole_with_or_without_its_event(manner: Manner) {
     for event in [true, false] {
-        let mut world = furnished("").await;
+        let mut world = furnished(manner, "").await;
         let before = world.cloud.secret(DB).unwrap();
         world.cloud.force_delete(DB);
         if event {
@@ -24,14 +29,15 @@ async fn a_purged_secret_returns_whole_with_or_without_its_event() {
             (world.state(DB).await, world.notice_kinds()),
             (State::Healthy, vec!["recreated"])
         );
-        assert_eq!((world.count(Call::Create), world.count(Call::ReadValue)), (1, 1));
+        assert_eq!((world.count(Call::Create), world.count(copying(manner))), (1, 1));
         assert!(world.cloud.notices()[0].to_string().contains("last known to be current"));
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_name_that_is_still_held_is_waited_for() {
-    let mut world = protected().await;
+async fn a_name_that_is_still_held_is_waited_for(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Create, FaultKind::Waiting).times(2));
     world.purge(DB);
     world.pass("5m").await;
@@ -44,10 +50,11 @@ async fn a_name_that_is_still_held_is_waited_for() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_creation_that_does_not_show_yet_or_timed_out_is_not_made_twice() {
+async fn a_creation_that_does_not_show_yet_or_timed_out_is_not_made_twice(manner: Manner) {
     for timed_out in [false, true] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         world.cloud.force_delete(DB);
         world.pass("5m").await;
         if timed_out {
@@ -69,9 +76,10 @@ async fn a_creation_that_does_not_show_yet_or_timed_out_is_not_made_twice() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_stranger_who_wins_the_name_at_the_last_moment_is_not_written_to() {
-    let mut world = furnished("").await;
+async fn a_stranger_who_wins_the_name_at_the_last_moment_is_not_written_to(manner: Manner) {
+    let mut world = furnished(manner, "").await;
     world.cloud.force_delete(DB);
     world.pass("5m").await;
     world.cloud.read_from(world.cloud.past(), 1);
@@ -86,7 +94,7 @@ async fn a_stranger_who_wins_the_name_at_the_last_moment_is_not_written_to() {
 #[tokio::test(start_paused = true)]
 async fn a_key_or_rotation_function_that_is_gone_parks_it_and_nothing_weaker_is_used() {
     for (resource, returns) in [("key/theirs", false), ("function/rotate", true)] {
-        let mut world = furnished("").await;
+        let mut world = furnished(Aws, "").await;
         let before = world.cloud.secret(DB).unwrap();
         world.cloud.set_broken(resource, true);
         world.purge(DB);
@@ -102,9 +110,10 @@ async fn a_key_or_rotation_function_that_is_gone_parks_it_and_nothing_weaker_is_
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_copy_older_than_a_version_that_was_seen_is_used_only_when_asked_for() {
-    let mut world = protected().await;
+async fn a_copy_older_than_a_version_that_was_seen_is_used_only_when_asked_for(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.inject(Trouble::failing(Call::Seal, FaultKind::Transient));
     world.cloud.put_value(DB, "second");
     world.event(DB, None);
@@ -125,9 +134,10 @@ async fn a_copy_older_than_a_version_that_was_seen_is_used_only_when_asked_for()
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn restore_brings_back_an_older_version_and_refuses_one_that_was_never_kept() {
-    let mut world = protected().await;
+async fn restore_brings_back_an_older_version_and_refuses_one_that_was_never_kept(manner: Manner) {
+    let mut world = protected(manner).await;
     let first = world.status(DB).await.version.unwrap();
     world.cloud.put_value(DB, "second");
     world.pass("5m").await;
@@ -146,9 +156,10 @@ async fn restore_brings_back_an_older_version_and_refuses_one_that_was_never_kep
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn the_predecessors_escrow_is_never_used_for_its_replacement() {
-    let mut world = protected().await;
+async fn the_predecessors_escrow_is_never_used_for_its_replacement(manner: Manner) {
+    let mut world = protected(manner).await;
     world.purge(DB);
     world.pass("30s").await;
     world.cloud.create(DB, Some("second"), PROTECT);
@@ -165,7 +176,7 @@ async fn the_predecessors_escrow_is_never_used_for_its_replacement() {
 
 #[tokio::test(start_paused = true)]
 async fn an_empty_namesake_is_reported_until_restore_fills_it() {
-    let mut world = furnished("").await;
+    let mut world = furnished(Aws, "").await;
     let before = world.cloud.secret(DB).unwrap();
     world.purge(DB);
     world.pass("30s").await;
@@ -180,9 +191,10 @@ async fn an_empty_namesake_is_reported_until_restore_fills_it() {
     assert_eq!(world.state(DB).await, State::Healthy);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn where_values_are_not_followed_a_replacement_waits_for_accept() {
-    let mut world = furnished("[[protect]]\non_value_change = \"report\"").await;
+async fn where_values_are_not_followed_a_replacement_waits_for_accept(manner: Manner) {
+    let mut world = furnished(manner, "[[protect]]\non_value_change = \"report\"").await;
     world.purge(DB);
     world.pass("30s").await;
     world.cloud.create(DB, Some("theirs"), PROTECT);
@@ -197,9 +209,10 @@ async fn where_values_are_not_followed_a_replacement_waits_for_accept() {
     assert!(!world.cloud.secret(DB).unwrap().settings.contains_key(&Aspect::Policy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn past_fifty_recreations_the_rest_wait_for_resume_and_restores_go_on() {
-    let mut world = World::new(1);
+async fn past_fifty_recreations_the_rest_wait_for_resume_and_restores_go_on(manner: Manner) {
+    let mut world = World::new(manner, 1);
     world.host.digests = false;
     world.restart();
     let names: Vec<_> = (0..120).map(|n| format!("prod/s{n}")).collect();

@@ -1,20 +1,23 @@
 //! `[[require]]`: a secret that must exist.
 
+use test_case::test_matrix;
 use undrift_core::{FaultKind, ParkReason, State};
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, Scene};
 
 const CREATE: &str = "create = { random = 40 }";
 
-async fn requiring(more: &str) -> World {
-    let world = World::new(1);
+async fn requiring(manner: Manner, more: &str) -> World {
+    let world = World::new(manner, 1);
     world.configure(&format!("[[require]]\nname = \"{DB}\"\n{more}")).await;
     world
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn one_that_is_missing_is_created_once_and_then_protected() {
-    let mut world = requiring(CREATE).await;
+async fn one_that_is_missing_is_created_once_and_then_protected(manner: Manner) {
+    let mut world = requiring(manner, CREATE).await;
     world.pass("1h").await;
     let value = world.value(DB).unwrap();
     assert_eq!((value.len(), world.writes(), world.notice_kinds()), (40, 1, vec!["created"]));
@@ -24,9 +27,10 @@ async fn one_that_is_missing_is_created_once_and_then_protected() {
     assert_eq!((world.value(DB), world.state(DB).await), (Some(value), State::Healthy));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn without_create_it_is_reported() {
-    let mut world = requiring("").await;
+async fn without_create_it_is_reported(manner: Manner) {
+    let mut world = requiring(manner, "").await;
     world.pass("1d").await;
     assert_eq!(
         (world.state(DB).await, world.writes(), world.notice_kinds()),
@@ -38,10 +42,11 @@ async fn without_create_it_is_reported() {
     assert_eq!(world.state(DB).await, State::Healthy);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_live_one_is_adopted_and_a_recoverable_one_restored_even_at_first_sight() {
+async fn a_live_one_is_adopted_and_a_recoverable_one_restored_even_at_first_sight(manner: Manner) {
     for deleted in [false, true] {
-        let mut world = requiring(CREATE).await;
+        let mut world = requiring(manner, CREATE).await;
         world.cloud.create(DB, Some("theirs"), &[]);
         if deleted {
             world.cloud.schedule_deletion(DB);
@@ -55,19 +60,21 @@ async fn a_live_one_is_adopted_and_a_recoverable_one_restored_even_at_first_sigh
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn one_that_cannot_be_read_is_never_created() {
+async fn one_that_cannot_be_read_is_never_created(manner: Manner) {
     for kind in [FaultKind::Denied, FaultKind::Transient] {
-        let mut world = requiring(CREATE).await;
+        let mut world = requiring(manner, CREATE).await;
         world.cloud.inject(Trouble::failing(Call::Observe, kind));
         world.pass("1d").await;
         assert_eq!((world.state(DB).await, world.writes()), (State::Parked, 0));
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn no_value_is_invented_for_one_that_had_a_value() {
-    let mut world = requiring(&format!("{CREATE}\n[[protect]]\nescrow = false")).await;
+async fn no_value_is_invented_for_one_that_had_a_value(manner: Manner) {
+    let mut world = requiring(manner, &format!("{CREATE}\n[[protect]]\nescrow = false")).await;
     world.cloud.create(DB, Some("theirs"), &[]);
     world.pass("1m").await;
     world.purge(DB);

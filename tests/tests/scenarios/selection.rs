@@ -1,7 +1,9 @@
 //! What is protected, and what ends that.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, Config, FaultKind, State};
 use undrift_engine::Action;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, protected};
 
@@ -24,8 +26,9 @@ fn tag(world: &World, key: &str, value: Option<&str>) {
     world.cloud.set(DB, Aspect::Tag(key.into()), value);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn the_first_matching_rule_decides_and_then_the_tag() {
+async fn the_first_matching_rule_decides_and_then_the_tag(manner: Manner) {
     let cases: [(&str, &[Tag], Action); 11] = [
         ("prod/deep/down/db", &[], Action::Protect),
         ("prod/audit/log", PROTECT, Action::Watch),
@@ -39,7 +42,7 @@ async fn the_first_matching_rule_decides_and_then_the_tag() {
         ("dev/typed", &[("undrift", " Protect")], Action::Protect),
         ("dev/typo", &[("undrift", "true")], Action::Skip),
     ];
-    let mut world = World::new(1);
+    let mut world = World::new(manner, 1);
     for (name, tags, _) in cases {
         world.cloud.create(name, Some("first"), tags);
     }
@@ -63,10 +66,11 @@ async fn the_first_matching_rule_decides_and_then_the_tag() {
     assert_eq!(world.notice_kinds().iter().filter(|kind| **kind == "drifted").count(), 2);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_tag_that_vanishes_or_turns_to_nonsense_is_not_consent() {
+async fn a_tag_that_vanishes_or_turns_to_nonsense_is_not_consent(manner: Manner) {
     for value in [None, Some("protected")] {
-        let mut world = protected().await;
+        let mut world = protected(manner).await;
         tag(&world, "undrift", value);
         world.pass("2d").await;
         world.delete(DB);
@@ -75,9 +79,10 @@ async fn a_tag_that_vanishes_or_turns_to_nonsense_is_not_consent() {
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn losing_the_tag_that_a_rule_matched_neither_ends_nor_weakens_protection() {
-    let mut world = World::new(1);
+async fn losing_the_tag_that_a_rule_matched_neither_ends_nor_weakens_protection(manner: Manner) {
+    let mut world = World::new(manner, 1);
     world
         .configure("[[protect]]\ntags = { tier = \"1\" }\n[[protect]]\non_delete = \"report\"")
         .await;
@@ -90,9 +95,10 @@ async fn losing_the_tag_that_a_rule_matched_neither_ends_nor_weakens_protection(
     assert!(world.is_live(DB));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn the_off_tag_ends_protection_even_when_first_seen_on_the_deleted_secret() {
-    let mut world = protected().await;
+async fn the_off_tag_ends_protection_even_when_first_seen_on_the_deleted_secret(manner: Manner) {
+    let mut world = protected(manner).await;
     tag(&world, "undrift", Some("off"));
     world.delete(DB);
     world.pass("1h").await;
@@ -100,9 +106,10 @@ async fn the_off_tag_ends_protection_even_when_first_seen_on_the_deleted_secret(
     assert_eq!(world.notice_kinds(), ["retired"]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn protection_that_the_off_tag_ended_comes_back_only_with_the_protect_tag() {
-    let mut world = protected().await;
+async fn protection_that_the_off_tag_ended_comes_back_only_with_the_protect_tag(manner: Manner) {
+    let mut world = protected(manner).await;
     for (value, state) in
         [(Some("off"), State::Retired), (None, State::Retired), (Some("protect"), State::Healthy)]
     {
@@ -112,9 +119,10 @@ async fn protection_that_the_off_tag_ended_comes_back_only_with_the_protect_tag(
     }
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn taking_a_rule_away_ends_protection_with_a_notice() {
-    let mut world = World::new(1);
+async fn taking_a_rule_away_ends_protection_with_a_notice(manner: Manner) {
+    let mut world = World::new(manner, 1);
     world.configure(RULES).await;
     world.cloud.create(DB, Some("first"), &[]);
     world.pass("1m").await;
@@ -123,9 +131,10 @@ async fn taking_a_rule_away_ends_protection_with_a_notice() {
     assert_eq!((world.state(DB).await, world.notice_kinds()), (State::Retired, vec!["retired"]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn turning_report_into_repair_restores_what_was_being_reported() {
-    let mut world = protected().await;
+async fn turning_report_into_repair_restores_what_was_being_reported(manner: Manner) {
+    let mut world = protected(manner).await;
     world.configure("[[protect]]\non_delete = \"report\"").await;
     world.delete(DB);
     world.pass("1h").await;
@@ -139,9 +148,10 @@ async fn turning_report_into_repair_restores_what_was_being_reported() {
     assert!(world.is_live(DB));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_secret_outside_the_prefix_is_counted_and_left_alone() {
-    let mut world = World::new(1);
+async fn a_secret_outside_the_prefix_is_counted_and_left_alone(manner: Manner) {
+    let mut world = World::new(manner, 1);
     world.host.reach.prefixes = vec!["prod/".into()];
     world.restart();
     world.cloud.create("dev/db", Some("first"), PROTECT);
@@ -152,9 +162,10 @@ async fn a_secret_outside_the_prefix_is_counted_and_left_alone() {
     assert!(world.engine.overview(None).await.unwrap().secrets.is_empty());
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn narrowing_the_prefix_retires_what_falls_outside_without_reading_it() {
-    let mut world = protected().await;
+async fn narrowing_the_prefix_retires_what_falls_outside_without_reading_it(manner: Manner) {
+    let mut world = protected(manner).await;
     world.host.reach.prefixes = vec!["dev/".into()];
     world.restart();
     let reads = world.count(Call::Observe);
@@ -164,9 +175,10 @@ async fn narrowing_the_prefix_retires_what_falls_outside_without_reading_it() {
     assert_eq!(world.count(Call::Observe), reads);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn weakening_the_tag_to_watch_is_announced_once_and_shown() {
-    let mut world = protected().await;
+async fn weakening_the_tag_to_watch_is_announced_once_and_shown(manner: Manner) {
+    let mut world = protected(manner).await;
     tag(&world, "undrift", Some("watch"));
     world.pass("2d").await;
 
@@ -175,9 +187,12 @@ async fn weakening_the_tag_to_watch_is_announced_once_and_shown() {
     assert_eq!(titles, ["prod/db is now only watched"]);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_retired_secret_that_is_selected_again_and_cannot_be_read_is_asked_for_seldom() {
-    let mut world = protected().await;
+async fn a_retired_secret_that_is_selected_again_and_cannot_be_read_is_asked_for_seldom(
+    manner: Manner,
+) {
+    let mut world = protected(manner).await;
     tag(&world, "undrift", Some("off"));
     world.pass("5m").await;
     tag(&world, "undrift", Some("protect"));

@@ -1,7 +1,9 @@
 //! The sweep alone reaches the same end as events, and status says only what was seen.
 
+use test_case::test_matrix;
 use undrift_core::{FaultKind, State};
 use undrift_engine::ports::Metric;
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
 use undrift_tests::scene::{DB, PROTECT, Scene, protected, time};
 
@@ -9,8 +11,8 @@ fn name(number: usize) -> String {
     format!("prod/s{number:05}")
 }
 
-fn estate(count: usize) -> World {
-    let world = World::new(1);
+fn estate(manner: Manner, count: usize) -> World {
+    let world = World::new(manner, 1);
     for number in 0..count {
         world.cloud.create(&name(number), Some("first"), PROTECT);
     }
@@ -21,18 +23,20 @@ async fn sweep(world: &World) -> undrift_engine::SweepReport {
     world.engine.sweep(World::SWEEP_PERIOD, None).await.unwrap()
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deletion_on_the_last_page_is_found() {
-    let mut world = estate(250);
+async fn a_deletion_on_the_last_page_is_found(manner: Manner) {
+    let mut world = estate(manner, 250);
     world.pass("1m").await;
     world.cloud.schedule_deletion(&name(249));
     world.pass("5m").await;
     assert!(world.is_live(&name(249)));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_quiet_sweep_writes_no_record_and_reads_each_secret_once_a_day() {
-    let mut world = estate(60);
+async fn a_quiet_sweep_writes_no_record_and_reads_each_secret_once_a_day(manner: Manner) {
+    let mut world = estate(manner, 60);
     world.pass("1m").await;
     let (reads, writes) = (world.count(Call::Observe), world.count(Call::LedgerPut));
     world.pass("1h").await;
@@ -45,9 +49,10 @@ async fn a_quiet_sweep_writes_no_record_and_reads_each_secret_once_a_day() {
     assert!(world.engine.overview(None).await.unwrap().is_well());
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_sweep_that_runs_out_of_time_goes_on_at_the_next_tick() {
-    let mut world = estate(350);
+async fn a_sweep_that_runs_out_of_time_goes_on_at_the_next_tick(manner: Manner) {
+    let mut world = estate(manner, 350);
     world.pass("1m").await;
     world.cloud.force_delete(&name(3));
     world.cloud.schedule_deletion(&name(340));
@@ -73,9 +78,10 @@ async fn a_sweep_that_runs_out_of_time_goes_on_at_the_next_tick() {
     );
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_listing_that_fails_half_way_proves_nothing_about_the_rest() {
-    let mut world = estate(250);
+async fn a_listing_that_fails_half_way_proves_nothing_about_the_rest(manner: Manner) {
+    let mut world = estate(manner, 250);
     world.pass("1m").await;
     world.cloud.inject(Trouble::failing(Call::List, FaultKind::Denied).after(1));
     let report = sweep(&world).await;
@@ -89,9 +95,10 @@ async fn a_listing_that_fails_half_way_proves_nothing_about_the_rest() {
     assert_eq!((world.state(&name(249)).await, world.notice_kinds()), (State::Healthy, vec![]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_cursor_that_the_store_refuses_is_dropped() {
-    let world = estate(250);
+async fn a_cursor_that_the_store_refuses_is_dropped(manner: Manner) {
+    let world = estate(manner, 250);
     world.cloud.inject(Trouble::failing(Call::List, FaultKind::Transient).after(1).times(1));
     sweep(&world).await;
     world.cloud.inject(Trouble::failing(Call::List, FaultKind::Permanent).times(1));
@@ -100,9 +107,10 @@ async fn a_cursor_that_the_store_refuses_is_dropped() {
     assert!(report.finished && !report.resumed && report.listed == 250);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_stale_listing_causes_a_read_and_never_a_write() {
-    let mut world = World::new(1);
+async fn a_stale_listing_causes_a_read_and_never_a_write(manner: Manner) {
+    let mut world = World::new(manner, 1);
     let empty = world.cloud.past();
     world.cloud.create(DB, Some("first"), PROTECT);
     world.pass("1m").await;
@@ -117,9 +125,10 @@ async fn a_stale_listing_causes_a_read_and_never_a_write() {
     assert_eq!(world.state(DB).await, State::Healthy);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn enrolments_are_capped_and_a_deletion_does_not_wait_for_them() {
-    let mut world = estate(5200);
+async fn enrolments_are_capped_and_a_deletion_does_not_wait_for_them(manner: Manner) {
+    let mut world = estate(manner, 5200);
     world.next_sweep = None;
     let report = sweep(&world).await;
     assert_eq!((report.enrolled, report.queued, report.postponed), (5200, 5000, 200));
@@ -133,9 +142,10 @@ async fn enrolments_are_capped_and_a_deletion_does_not_wait_for_them() {
     assert_eq!(world.state(&name(4000)).await, State::Unknown);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn nothing_stays_healthy_once_sweeps_have_stopped() {
-    let mut world = protected().await;
+async fn nothing_stays_healthy_once_sweeps_have_stopped(manner: Manner) {
+    let mut world = protected(manner).await;
     world.next_sweep = None;
     world.pass("13m").await;
     assert_eq!(world.state(DB).await, State::Healthy);
@@ -143,9 +153,10 @@ async fn nothing_stays_healthy_once_sweeps_have_stopped() {
     assert_eq!(world.state(DB).await, State::Unknown);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deleted_secret_is_not_healthy_while_no_worker_takes_its_job() {
-    let world = protected().await;
+async fn a_deleted_secret_is_not_healthy_while_no_worker_takes_its_job(manner: Manner) {
+    let world = protected(manner).await;
     world.cloud.schedule_deletion(DB);
     for _ in 0..5 {
         sweep(&world).await;
@@ -155,9 +166,10 @@ async fn a_deleted_secret_is_not_healthy_while_no_worker_takes_its_job() {
     assert_eq!(world.cloud.metric(Metric::Overdue).last(), Some(&1));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_deployment_whose_workers_never_ran_is_overdue() {
-    let world = estate(3);
+async fn a_deployment_whose_workers_never_ran_is_overdue(manner: Manner) {
+    let world = estate(manner, 3);
     for _ in 0..5 {
         sweep(&world).await;
         tokio::time::sleep(time("301s").unsigned_abs()).await;

@@ -1,20 +1,25 @@
 //! A tool strips a secret and then deletes it.
 
+use test_case::test_matrix;
 use undrift_core::{Aspect, FaultKind, State};
+use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_tests::scene::{DB, Scene, assert_whole, furnished};
 
 fn strip(world: &World) {
-    for aspect in [Aspect::Policy, Aspect::Rotation, Aspect::Replica("eu-west-1".into())] {
+    for aspect in
+        [Aspect::Policy, Aspect::Rotation, Aspect::Replica("eu-west-1".into()), Aspect::ContentType]
+    {
         world.cloud.set(DB, aspect, None);
     }
     world.event(DB, Some("role/terraform"));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn what_was_stripped_comes_back_whether_or_not_the_stripping_was_seen() {
+async fn what_was_stripped_comes_back_whether_or_not_the_stripping_was_seen(manner: Manner) {
     for (between, purged) in [("0s", false), ("100ms", false), ("55s", false), ("55s", true)] {
-        let mut world = furnished("").await;
+        let mut world = furnished(manner, "").await;
         let before = world.cloud.secret(DB).unwrap();
         strip(&world);
         world.pass(between).await;
@@ -28,14 +33,22 @@ async fn what_was_stripped_comes_back_whether_or_not_the_stripping_was_seen() {
         assert_whole(&world, &before);
         let notices = world.cloud.notices();
         assert_eq!((world.state(DB).await, notices.len()), (State::Healthy, 1), "{between}");
-        let put_back = "Put back: resource policy, rotation, replica in eu-west-1.";
-        assert!(notices[0].to_string().contains(put_back), "{}", notices[0]);
+        let put_back = match manner {
+            Aws => "Put back: resource policy, rotation, replica in eu-west-1.",
+            Azure => "Put back: content type.",
+        };
+        // A vault's backup from before the stripping needs nothing put back.
+        assert!(
+            notices[0].to_string().contains(put_back) || purged && manner == Azure,
+            "{}",
+            notices[0]
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn putting_rotation_back_adds_no_version() {
-    let mut world = furnished("").await;
+    let mut world = furnished(Aws, "").await;
     let before = world.cloud.secret(DB).unwrap();
     world.delete(DB);
     world.pass("1s").await;
@@ -45,9 +58,10 @@ async fn putting_rotation_back_adds_no_version() {
     assert_eq!((after.versions, world.count(Call::PutValue)), (before.versions, 0));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_removal_that_stands_is_followed_and_not_put_back_later() {
-    let mut world = furnished("").await;
+async fn a_removal_that_stands_is_followed_and_not_put_back_later(manner: Manner) {
+    let mut world = furnished(manner, "").await;
     strip(&world);
     world.pass("59s").await;
     assert_eq!(world.state(DB).await, State::Repairing);
@@ -60,9 +74,10 @@ async fn a_removal_that_stands_is_followed_and_not_put_back_later() {
     assert_whole(&world, &stripped);
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_replaced_policy_is_followed_at_once() {
-    let mut world = furnished("").await;
+async fn a_replaced_policy_is_followed_at_once(manner: Manner) {
+    let mut world = furnished(manner, "").await;
     world.cloud.set(DB, Aspect::Policy, Some("narrower"));
     world.event(DB, None);
     world.pass("1s").await;
@@ -74,7 +89,7 @@ async fn a_replaced_policy_is_followed_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_secret_whose_policy_could_not_be_put_back_is_never_healthy() {
-    let mut world = furnished("").await;
+    let mut world = furnished(Aws, "").await;
     world.cloud.inject(Trouble::failing(Call::PutSetting, FaultKind::Denied));
     strip(&world);
     world.delete(DB);
@@ -93,7 +108,7 @@ async fn a_secret_whose_policy_could_not_be_put_back_is_never_healthy() {
 
 #[tokio::test(start_paused = true)]
 async fn with_no_key_it_is_restored_and_what_was_stripped_is_reported() {
-    let mut world = World::new(1);
+    let mut world = World::new(Aws, 1);
     world.host.reach.key = None;
     world.restart();
     world.cloud.create(DB, Some("first"), undrift_tests::scene::PROTECT);

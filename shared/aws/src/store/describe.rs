@@ -7,9 +7,9 @@ use aws_sdk_secretsmanager::primitives::DateTime;
 use aws_sdk_secretsmanager::types::{ReplicationStatusType, SecretListEntry, StatusType};
 use jiff::Timestamp;
 use undrift_core::{
-    Aspect, Fault, FaultKind, Identity, Observation, Owner, Secret, SecretId, Tags, VersionId,
+    Aspect, Fault, FaultKind, Identity, Lineage, Observation, Owner, Secret, Tags, VersionId,
 };
-use undrift_engine::ports::Page;
+use undrift_engine::ports::Listing;
 
 use super::settings::{self, Rotation};
 use super::{NOT_FOUND, SecretsManager, conflict_or_fault, is_name};
@@ -22,17 +22,18 @@ struct Unlisted {
 }
 
 impl SecretsManager {
-    pub(super) async fn list_page(
-        &self,
-        cursor: Option<&str>,
-    ) -> Result<Page<(SecretId, Observation)>, Fault> {
+    pub(super) async fn list_page(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
         let request = self.client.list_secrets().include_planned_deletion(true).max_results(100);
         let answer = request.set_next_token(cursor.map(str::to_owned)).send().await;
         let page = answer.map_err(|error| fault("secretsmanager:ListSecrets", "*", &error))?;
         let named =
             |entry: SecretListEntry| Some((entry.name()?.parse().ok()?, observation(&entry, None)));
         let items = page.secret_list.unwrap_or_default().into_iter().filter_map(named).collect();
-        Ok(Page { items, next: page.next_token.filter(|token| !token.is_empty()) })
+        Ok(Listing {
+            items,
+            gaps: Vec::new(),
+            next: page.next_token.filter(|token| !token.is_empty()),
+        })
     }
 
     pub(super) async fn describe(&self, name: &str) -> Result<Observation, Fault> {
@@ -104,6 +105,7 @@ fn observation(entry: &SecretListEntry, unlisted: Option<Unlisted>) -> Observati
         settings: settings::weigh(contents(entry, &tags, unlisted), arn),
         tags,
         owner: owner(entry),
+        lineage: Lineage::Stated,
     };
     match entry.deleted_date {
         Some(date) => Observation::Recoverable { secret, stamp: timestamp(date) },

@@ -136,7 +136,8 @@ impl SecretsManager {
                     client.replicate_secret_to_regions().add_replica_regions(replica)
                 )
             }
-            (Aspect::Replica(_) | Aspect::Tag(_), _) => Ok(()),
+            // Tags go back together, and the rest are settings of other stores.
+            _ => Ok(()),
         }
     }
 

@@ -23,6 +23,18 @@ impl Globs {
     pub fn matches(&self, name: &str) -> bool {
         self.compiled.is_match(name)
     }
+
+    /// A pattern that lower case would spoil, as it does `[Z-a]`, is left as it is.
+    pub fn fold_case(&mut self) {
+        for glob in &mut self.patterns {
+            if let Ok(folded) = Glob::new(&glob.glob().to_ascii_lowercase()) {
+                *glob = folded;
+            }
+        }
+        if let Ok(compiled) = GlobSet::new(&self.patterns) {
+            self.compiled = compiled;
+        }
+    }
 }
 
 impl PartialEq for Globs {
@@ -122,7 +134,7 @@ pub(super) fn requirements<'de, D: Deserializer<'de>>(
     for Requirement { name, .. } in &entries {
         if name.as_str().contains(['*', '?', ':']) {
             return Err(D::Error::custom(format!(
-                "`{name}` is a pattern or an ARN, and a requirement names one secret"
+                "`{name}` is a pattern, an ARN or a URL, and a requirement takes one secret's name"
             )));
         }
         if !names.insert(name) {
@@ -130,23 +142,6 @@ pub(super) fn requirements<'de, D: Deserializer<'de>>(
         }
     }
     Ok(entries)
-}
-
-pub(super) fn random_length<'de, D: Deserializer<'de>>(from: D) -> Result<u16, D::Error> {
-    u16::deserialize(from)
-        .ok()
-        .filter(|length| (16..=4096).contains(length))
-        .ok_or_else(|| D::Error::custom("expected a number of characters from 16 to 4096"))
-}
-
-/// A principal that no event could name would never retire anything, without a word.
-pub(super) fn principals<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    let principals = Vec::<String>::deserialize(from)?;
-    let unfit = |it: &&String| !it.starts_with("arn:") || it.contains(['*', ' ']);
-    match principals.iter().find(unfit) {
-        Some(it) => Err(D::Error::custom(format!("{it:?} is not the full ARN of a role or user"))),
-        None => Ok(principals),
-    }
 }
 
 pub(super) fn key<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Text>, D::Error> {

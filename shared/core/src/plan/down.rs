@@ -2,13 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Case, Plan, Step, park};
+use super::{Case, Plan, Step, park, waiting};
 use crate::{
-    Baseline, Delay, Drift, Identity, OnDelete, ParkReason, Retirement, Secret, Selection, Write,
+    Actor, Aspect, Baseline, Condition, Create, Delay, Drift, Identity, Intent, OnDelete,
+    ParkReason, Retirement, Secret, Selection, Write,
 };
 
 /// Under `retired_by`, how long a deletion of unknown authorship waits for its event.
 const AUTHOR_WAIT: SignedDuration = SignedDuration::from_mins(5);
+/// How far an event's time may be from that of the deletion that it reports.
+const SAME_DELETION: SignedDuration = SignedDuration::from_mins(1);
+/// Where a second create would add a version, how long reads must miss one that may have happened.
+const UNCLEAR_CREATE: SignedDuration = SignedDuration::from_mins(5);
 
 impl Case<'_> {
     pub(super) fn deleted(
@@ -26,7 +31,7 @@ impl Case<'_> {
                 Step::Report(Drift::DeletedBeforeFirstSight)
             }
             _ if self.is_namesake(secret) => Step::Report(Drift::Replaced),
-            _ => match self.leave_deleted(&secret.identity, selection, Drift::Deleted) {
+            _ => match self.leave_deleted(&secret.identity, stamp, selection, Drift::Deleted) {
                 Some(step) => step,
                 None => return recover(),
             },
@@ -35,6 +40,15 @@ impl Case<'_> {
     }
 
     pub(super) fn gone(&self, selection: &Selection) -> Plan {
+        let concluded =
+            matches!(self.record.condition, Condition::Drifted(Drift::Purged | Drift::Missing));
+        if self.policy.quirks.hides_secrets
+            && self.record.sight.is_some()
+            && !concluded
+            && let Some(wait) = self.grace()
+        {
+            return wait.into();
+        }
         let Some(baseline) = &self.record.baseline else {
             return self.never_live(selection);
         };
@@ -42,13 +56,9 @@ impl Case<'_> {
             return Step::Report(Drift::Purged).into();
         }
         if self.wish().is_none() {
-            if let Some(step) = self.leave_deleted(&baseline.identity, selection, Drift::Purged) {
+            let left = self.leave_deleted(&baseline.identity, None, selection, Drift::Purged);
+            if let Some(step) = left.or_else(|| self.grace()) {
                 return step.into();
-            }
-            let since = self.record.incident().and_then(|incident| incident.gone_since);
-            let until = since.unwrap_or(self.now) + self.policy.config.recreate_after;
-            if self.now < until {
-                return Step::Wait { why: Delay::Grace, until }.into();
             }
         }
         match self.loss(baseline) {
@@ -56,6 +66,44 @@ impl Case<'_> {
             // Whoever paused it may be about to create it again.
             Some(why) => self.pause().unwrap_or(park(ParkReason::Lost, why)).into(),
         }
+    }
+
+    /// The wait before a secret that reads as gone is believed to be.
+    fn grace(&self) -> Option<Step> {
+        let recovering = matches!(
+            self.intent(),
+            Some(Intent { write: Write::Recover { .. }, accepted: Some(_) })
+        );
+        match self.wait_while_gone(self.policy.config.recreate_after)? {
+            _ if recovering => {
+                Some(Step::Fail(waiting("its recovery was accepted and does not show yet")))
+            }
+            wait => self.wish().is_none().then_some(wait),
+        }
+    }
+
+    fn wait_while_gone(&self, length: SignedDuration) -> Option<Step> {
+        let since = self.record.incident().and_then(|incident| incident.gone_since);
+        let until = since.unwrap_or(self.now) + length;
+        (self.now < until).then_some(Step::Wait { why: Delay::Grace, until })
+    }
+
+    fn intent(&self) -> Option<&Intent> {
+        self.record.incident()?.intent.as_ref()
+    }
+
+    fn create(&self, spec: Create) -> Plan {
+        let opened = self.record.incident().map(|incident| incident.opened);
+        let wait = match self.intent() {
+            _ if !self.policy.quirks.hides_secrets => None,
+            None => self.wait_while_gone(self.policy.config.recreate_after),
+            // Only a redrive makes again a create that was accepted.
+            Some(Intent { accepted, .. }) if *accepted >= opened => {
+                Some(Step::Fail(waiting("it was created, and does not show yet")))
+            }
+            Some(_) => self.wait_while_gone(UNCLEAR_CREATE),
+        };
+        wait.map_or_else(|| self.write(Write::Create(spec), false), Plan::from)
     }
 
     fn never_live(&self, selection: &Selection) -> Plan {
@@ -68,7 +116,7 @@ impl Case<'_> {
             }
             (Some(required), None) => match required.create {
                 Some(spec) if selection.on_delete == OnDelete::Repair => {
-                    return self.write(Write::Create { random: spec.random }, false);
+                    return self.create(spec);
                 }
                 _ => Step::Report(Drift::Missing),
             },
@@ -80,18 +128,17 @@ impl Case<'_> {
     fn leave_deleted(
         &self,
         identity: &Identity,
+        stamp: Option<Timestamp>,
         selection: &Selection,
         drift: Drift,
     ) -> Option<Step> {
-        let of_this_secret =
-            |it: &&crate::Actor| it.target.as_ref().is_none_or(|it| it == identity);
-        let author = self.record.deleted_by.as_deref().filter(of_this_secret);
+        let author = self.record.deleted_by.as_deref();
+        let author = author.map(|actor| (actor, self.deleted_this(actor, identity, stamp)));
+        let author = author.filter(|(_, certain)| *certain != Some(false));
         let since = self.record.incident().and_then(|incident| incident.down_since);
         let until = since.unwrap_or(self.now) + AUTHOR_WAIT;
         match author {
-            Some(actor)
-                if actor.target.is_some() && selection.retired_by.iter().any(|it| actor.is(it)) =>
-            {
+            Some((actor, Some(true))) if selection.retired_by.iter().any(|it| actor.is(it)) => {
                 Some(Step::Retire(Retirement::DeletedBy(actor.principal.clone())))
             }
             _ if selection.on_delete == OnDelete::Report => Some(Step::Report(drift)),
@@ -100,6 +147,21 @@ impl Case<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Whether an event tells of the deletion that is seen, if that can be told.
+    fn deleted_this(
+        &self,
+        actor: &Actor,
+        identity: &Identity,
+        stamp: Option<Timestamp>,
+    ) -> Option<bool> {
+        if let Some(target) = &actor.target {
+            return Some(target == identity);
+        }
+        let (made, at) = self.record.sight.as_ref()?.made.zip(actor.at)?;
+        let coincides = stamp.is_none_or(|stamp| stamp.duration_since(at).abs() <= SAME_DELETION);
+        Some(made.as_second() <= at.as_second() && coincides)
     }
 
     /// Why escrow cannot bring it back, if it cannot.
@@ -113,6 +175,8 @@ impl Case<'_> {
             "another secret that has had the name since"
         } else if last.version != baseline.version {
             "a version that it has seen"
+        } else if last.disabled && !baseline.settings.contains_key(&Aspect::Disabled) {
+            "a disabling that it has seen"
         } else {
             return None;
         };

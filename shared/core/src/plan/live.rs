@@ -97,6 +97,11 @@ impl Case<'_> {
 
         let mut verdicts = Verdicts::default();
         for (aspect, difference) in differences {
+            if *aspect == Aspect::Disabled || aspect.is_date() && secret.version != baseline.version
+            {
+                verdicts.follow.insert(aspect.clone());
+                continue;
+            }
             let lacking = overwrite && !matches!(difference, Difference::Set(_));
             let mode = if aspect.is_revertible() || lacking {
                 mode(selection.on_config_change, overwrite)
@@ -105,6 +110,11 @@ impl Case<'_> {
             };
             let verdict = match (difference, mode) {
                 (Difference::Stripped, _) if can_write => &mut verdicts.put_back,
+                (_, OnChange::Revert)
+                    if aspect.is_date() && !baseline.settings.contains_key(aspect) =>
+                {
+                    &mut verdicts.report
+                }
                 (_, OnChange::Revert) => &mut verdicts.put_back,
                 (Difference::Unsettled { .. }, _) if !accepted => continue,
                 (Difference::Stripped, _) | (_, OnChange::Report) => &mut verdicts.report,
@@ -119,6 +129,7 @@ impl Case<'_> {
                 _ if baseline.version.is_none() => OnChange::Follow,
                 // Rotation has changed the password elsewhere too, so the old one is dead.
                 OnChange::Revert if rotates && !insists => OnChange::Report,
+                OnChange::Revert if self.policy.quirks.cannot_rewind => OnChange::Report,
                 OnChange::Follow if secret.version.is_none() => OnChange::Report,
                 mode => mode,
             }
@@ -208,6 +219,8 @@ impl Case<'_> {
             Step::Wait { why: Delay::Settle, until: since + self.policy.config.settle }
         } else if unverified && secret.read_directly && self.policy.sealing_key().is_some() {
             self.attempt(Work::Verify)
+        } else if secret.settings.contains_key(&Aspect::Disabled) {
+            Step::Report(Drift::Disabled)
         } else if secret.version.is_none() {
             Step::Report(Drift::NoValue)
         } else if value.is_some() || !verdicts.report.is_empty() {

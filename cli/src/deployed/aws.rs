@@ -1,0 +1,91 @@
+//! A deployed stack, found by its name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use aws_config::SdkConfig;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use serde_json::Value;
+use undrift_aws::{Caller, Place, Stack, fault};
+use undrift_core::{Reach, Text};
+use undrift_engine::{Engine, SweepReport};
+
+use crate::terminal::Terminal;
+
+/// Longer than the sweep function's own timeout.
+const SWEEP_TIMEOUT: Duration = Duration::from_mins(5);
+
+pub struct AwsStack {
+    sdk: SdkConfig,
+    sweep_function: String,
+    /// The newest edition of the configuration that its functions read.
+    pub edition: u32,
+}
+
+impl AwsStack {
+    pub async fn find(name: &str, terminal: Terminal) -> Result<(Self, Engine)> {
+        let sdk = undrift_aws::sdk_config().await?;
+        let request = aws_sdk_cloudformation::Client::new(&sdk).describe_stacks().stack_name(name);
+        let stacks = match request.send().await {
+            Ok(answer) => answer.stacks.unwrap_or_default(),
+            Err(error) if error.code() == Some("ValidationError") => Vec::new(),
+            Err(error) => return Err(fault("cloudformation:DescribeStacks", name, &error).into()),
+        };
+        let Some(found) = stacks.first() else {
+            bail!("there is no stack named {name} in {}", Caller::identify(&sdk).await?.place);
+        };
+        let output = |key: &str| {
+            let output = found.outputs().iter().find(|output| output.output_key() == Some(key));
+            let value = output.and_then(|output| output.output_value()).map(str::to_owned);
+            value.ok_or_else(|| anyhow!("the stack {name} is not a finished deployment of undrift: it has no output {key}"))
+        };
+        let topic = output("NoticeTopic")?;
+        let stack = Stack {
+            name: name.to_owned(),
+            place: Place::of_arn(&topic).ok_or_else(|| anyhow!("the stack's topic has no ARN"))?,
+            reach: Reach {
+                prefixes: vec![output("SecretNames")?.trim_end_matches('*').to_owned()],
+                key: Some(output("EscrowKey")?.into()),
+                cannot_read_values: output("ReadsValues")? != "true",
+            },
+            escrow_table: output("EscrowTable")?,
+            table: output("LedgerTable")?,
+            jobs_url: output("JobQueue")?,
+            dead_letters_url: output("DeadLetterQueue")?,
+            topic,
+        };
+        let engine = stack.engine(&sdk, Arc::new(terminal));
+        let (sweep_function, edition) =
+            (output("SweepFunction")?, output("ConfigEdition")?.parse()?);
+        Ok((Self { sdk, sweep_function, edition }, engine))
+    }
+
+    pub async fn operator(&self) -> Result<Text> {
+        Ok(Caller::identify(&self.sdk).await?.principal)
+    }
+
+    /// Runs the sweep function once, and waits for its report.
+    pub async fn sweep(&self) -> Result<SweepReport> {
+        let timeouts = TimeoutConfig::builder()
+            .operation_attempt_timeout(SWEEP_TIMEOUT)
+            .operation_timeout(SWEEP_TIMEOUT);
+        let patient = aws_sdk_lambda::config::Builder::from(&self.sdk)
+            .timeout_config(timeouts.build())
+            .retry_config(RetryConfig::disabled());
+        let request = aws_sdk_lambda::Client::from_conf(patient.build()).invoke();
+        let answer =
+            request.function_name(&self.sweep_function).payload(b"{}".to_vec().into()).send().await;
+        let answer =
+            answer.map_err(|error| fault("lambda:InvokeFunction", &self.sweep_function, &error))?;
+        let payload: Value =
+            serde_json::from_slice(answer.payload().map_or(b"null", AsRef::as_ref))?;
+        if answer.function_error().is_some() {
+            let cause = payload["errorMessage"].as_str().unwrap_or("it gave no cause");
+            bail!("the sweep function failed: {}", Text::from(cause));
+        }
+        Ok(serde_json::from_value(payload)?)
+    }
+}

@@ -1,0 +1,124 @@
+//! What each function of the app does.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use jiff::SignedDuration;
+use tracing::{error, info, warn};
+use undrift_azure_ports::event::{self, Reading};
+use undrift_azure_ports::invocation::Invocation;
+use undrift_azure_ports::{BusDeadLetters, BusQueue, Deployment, Monitor, SweepRequests};
+use undrift_core::{Fault, Text};
+use undrift_engine::ports::{DeadLetters, Letter, Metric, Metrics, Queue, SystemClock};
+use undrift_engine::{Delivery, Disposition, Engine, MAX_DELIVERIES, SweepReport};
+
+/// The host's own timeout is minutes, and a job must end inside its lease.
+const JOB_TIME: SignedDuration = SignedDuration::from_mins(1);
+/// Leaves two minutes of the host's timeout for the page in hand, the routine jobs and the cursor.
+const SWEEP_TIME: SignedDuration = SignedDuration::from_mins(3);
+
+pub struct Handler {
+    engine: Engine,
+    queue: BusQueue,
+    dead_letters: BusDeadLetters,
+    sweep_requests: SweepRequests,
+    monitor: Arc<Monitor>,
+    period: SignedDuration,
+}
+
+impl Handler {
+    pub fn new(
+        deployment: &Deployment,
+        monitor: Monitor,
+        period: SignedDuration,
+    ) -> Result<Self, Fault> {
+        let monitor = Arc::new(monitor);
+        Ok(Self {
+            engine: deployment.engine(monitor.clone())?,
+            queue: deployment.queue()?,
+            dead_letters: deployment.dead_letters()?,
+            sweep_requests: deployment.sweep_requests()?,
+            monitor,
+            period,
+        })
+    }
+
+    /// `function` is the name of a folder of the package.
+    pub async fn handle(&self, function: &str, invocation: &Invocation) -> Result<()> {
+        match function {
+            "audit" => self.take_in(&invocation.batch()).await,
+            "grid" => self.take_in(&[invocation.message()]).await,
+            "repair" => self.repair(invocation).await,
+            "sweep" => match self.sweep().await {
+                report if report.problem.is_some() => bail!("{report}"),
+                _ => Ok(()),
+            },
+            "sweep-now" => {
+                Ok(self.sweep_requests.answer(&invocation.message(), &self.sweep().await).await?)
+            }
+            _ => bail!("there is no such function"),
+        }
+    }
+
+    /// Queues the jobs before anything else can fail, as the hub moves on even after a failure.
+    async fn take_in(&self, messages: &[String]) -> Result<()> {
+        let (mut jobs, mut letters, mut vault_deleted) = (Vec::new(), Vec::new(), false);
+        for reading in messages.iter().flat_map(|message| event::read(message)) {
+            match reading {
+                Reading::Check(check) => jobs.push(check.job(&SystemClock)),
+                Reading::VaultDeleted(name) => {
+                    error!(
+                        job = "",
+                        secret = "",
+                        "the vault {name} was deleted, which undrift cannot undo"
+                    );
+                    vault_deleted = true;
+                }
+                Reading::Ignore => {}
+                Reading::Unreadable(body, why) => {
+                    let cause = Text::from(format!("not an event that undrift can read: {why}"));
+                    warn!(job = "", secret = "", "{cause}");
+                    letters.push(Letter { body, cause: Some(cause) });
+                }
+            }
+        }
+        self.queue.send(&jobs).await?;
+        for job in jobs {
+            info!(job = %job.id, secret = %job.secret, "job queued");
+        }
+        for letter in &letters {
+            self.monitor.count(Metric::Rejected, 1, None);
+            self.dead_letters.send(letter).await?;
+        }
+        if vault_deleted {
+            self.sweep().await;
+        }
+        Ok(())
+    }
+
+    /// An error abandons the message, which then comes back at once.
+    async fn repair(&self, invocation: &Invocation) -> Result<()> {
+        let body = invocation.message();
+        let count = BusQueue::earlier_deliveries(&body).saturating_add(invocation.delivery_count());
+        let delivery = Delivery { id: invocation.message_id(), body: &body, count };
+        match self.engine.handle_batch(&[delivery], self.engine.now() + JOB_TIME).await[..] {
+            // The broker's limit, which it cannot apply across copies.
+            [Disposition::RetryAt(_)] if count >= MAX_DELIVERIES => {
+                self.dead_letters.send(&Letter { body, cause: None }).await?;
+            }
+            [Disposition::RetryAt(at)] => self.queue.send_again(&body, count, at).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn sweep(&self) -> SweepReport {
+        let swept = self.engine.sweep(self.period, Some(self.engine.now() + SWEEP_TIME)).await;
+        let report = swept.unwrap_or_else(|error| SweepReport {
+            problem: Some(error.to_string().into()),
+            ..SweepReport::default()
+        });
+        info!(job = "", secret = "", "{report}");
+        report
+    }
+}

@@ -1,0 +1,85 @@
+//! The escrow port on Blob Storage.
+//!
+//! Whoever can read a backup can restore it into a vault of their own, so snapshots have a container
+//! that only the handler reaches. Their index is beside the ledger, where an operator can list it.
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use undrift_core::{Deposit, Fault, Nonce, SecretId, VersionId};
+use undrift_engine::ports::Escrow;
+
+use crate::Session;
+use crate::container::{Container, Expect, Metadata};
+
+pub struct BlobEscrow {
+    index: Container,
+    snapshots: Container,
+}
+
+impl BlobEscrow {
+    pub fn new(session: &Session, ledger_url: &str, escrow_url: &str) -> Result<Self, Fault> {
+        Ok(Self {
+            index: Container::new(session, ledger_url)?,
+            snapshots: Container::new(session, escrow_url)?,
+        })
+    }
+}
+
+fn prefix(secret: &SecretId) -> String {
+    format!("snapshot#{secret}#")
+}
+
+fn name(secret: &SecretId, id: Nonce) -> String {
+    format!("{}{id}", prefix(secret))
+}
+
+/// An entry whose time is damaged counts as very old, so that it is erased in the end.
+fn deposit(id: &str, metadata: &Metadata) -> Option<Deposit> {
+    let version =
+        metadata.get("version").and_then(|it| String::from_utf8(BASE64.decode(it).ok()?).ok());
+    Some(Deposit {
+        id: id.to_owned().try_into().ok()?,
+        version: version.map(|it| VersionId(it.into())),
+        stored: metadata.get("stored").and_then(|it| it.parse().ok()).unwrap_or_default(),
+    })
+}
+
+/// The index is written first and erased last, so that no crash leaves a snapshot unlisted.
+#[async_trait]
+impl Escrow for BlobEscrow {
+    async fn put(&self, secret: &SecretId, deposit: &Deposit, sealed: &[u8]) -> Result<(), Fault> {
+        let name = name(secret, deposit.id);
+        let mut metadata = Metadata::from([("stored".to_owned(), deposit.stored.to_string())]);
+        metadata.extend(
+            deposit.version.as_ref().map(|it| ("version".to_owned(), BASE64.encode(it.0.as_str()))),
+        );
+        self.index.put(&name, &[], metadata, Expect::Anything).await?;
+        self.snapshots.put(&name, sealed, Metadata::new(), Expect::Anything).await.map(drop)
+    }
+
+    async fn get(&self, secret: &SecretId, id: Nonce) -> Result<Option<Vec<u8>>, Fault> {
+        Ok(self.snapshots.get(&name(secret, id)).await?.map(|(sealed, _)| sealed))
+    }
+
+    async fn list(&self, secret: &SecretId) -> Result<Vec<Deposit>, Fault> {
+        let (prefix, mut deposits, mut cursor) = (prefix(secret), Vec::new(), None);
+        loop {
+            let page = self.index.list(&prefix, cursor.as_deref()).await?;
+            deposits.extend(
+                page.items
+                    .iter()
+                    .filter_map(|(name, metadata)| deposit(name.strip_prefix(&prefix)?, metadata)),
+            );
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(deposits);
+            }
+        }
+    }
+
+    async fn erase(&self, secret: &SecretId, id: Nonce) -> Result<(), Fault> {
+        self.snapshots.delete(&name(secret, id)).await?;
+        self.index.delete(&name(secret, id)).await
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading audit records and Event Grid events: which secret to check, and who changed it.
+//!
+//! An event gives only names. No URL in one is ever called.
+
+use serde_json::Value;
+use undrift_core::format::{self, FormatError};
+use undrift_core::{Actor, Job, Origin, SecretId, Text};
+use undrift_engine::ports::Clock;
+
+use crate::item::id_at;
+use crate::session::APP;
+
+const KINDS: [&str; 3] = ["Secret", "Key", "Certificate"];
+/// What follows the kind in the name of each operation that changes an item.
+const CHANGES: [&str; 13] = [
+    "Set",
+    "Create",
+    "Import",
+    "Update",
+    "Delete",
+    "Purge",
+    "Recover",
+    "Restore",
+    "Rotate",
+    "RotateIfDue",
+    "Enroll",
+    "Renew",
+    "PendingMerge",
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reading {
+    Check(Check),
+    /// The named vault was deleted, which a sweep will show.
+    VaultDeleted(Text),
+    Ignore,
+    /// The record, and what is wrong with it.
+    Unreadable(String, FormatError),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Check {
+    pub secret: SecretId,
+    pub deleted_by: Option<Box<Actor>>,
+    pub changed_by: Option<Box<Actor>>,
+}
+
+impl Check {
+    pub fn job(self, clock: &dyn Clock) -> Job {
+        Job {
+            deleted_by: self.deleted_by.map(|it| *it),
+            changed_by: self.changed_by.map(|it| *it),
+            ..Job::new(clock.random(), self.secret, Origin::Event, clock.now())
+        }
+    }
+}
+
+/// Reads a message of audit records, or one or more events in either schema. Each is read by
+/// itself, so a bad one loses no other.
+pub fn read(text: &str) -> Vec<Reading> {
+    let message = match format::message(text) {
+        Ok(message) => message,
+        Err(why) => return vec![Reading::Unreadable(text.to_owned(), why)],
+    };
+    let records = message.get("records").unwrap_or(&message).as_array();
+    let records = records.map_or(std::slice::from_ref(&message), Vec::as_slice);
+    let read = |record: &Value| {
+        let reading = match (
+            record["operationName"].as_str(),
+            record["eventType"].as_str().or(record["type"].as_str()),
+        ) {
+            (Some(operation), _) => audit_record(record, operation),
+            (None, Some(kind)) => grid_event(record, kind),
+            (None, None) => Err("it is neither an audit record nor an Event Grid event".into()),
+        };
+        reading.unwrap_or_else(|why| {
+            Reading::Unreadable(record.to_string(), FormatError::Malformed(why))
+        })
+    };
+    records.iter().map(read).collect()
+}
+
+fn vault_in(resource: &Value) -> Option<String> {
+    let resource = resource.as_str()?.to_ascii_lowercase();
+    let (_, name) = resource.split_once("/providers/microsoft.keyvault/vaults/")?;
+    Some(name.to_owned()).filter(|name| !name.contains('/'))
+}
+
+fn audit_record(record: &Value, operation: &str) -> Result<Reading, Text> {
+    let verb = KINDS
+        .iter()
+        .find_map(|kind| operation.strip_prefix(kind))
+        .filter(|it| CHANGES.contains(it));
+    // `resultType` says Success whatever the answer was.
+    let failed =
+        record["properties"]["httpStatusCode"].as_u64().is_some_and(|status| status >= 300);
+    if failed || verb.is_none() && operation != "VaultDelete" {
+        return Ok(Reading::Ignore);
+    }
+    let vault = vault_in(&record["resourceId"]).ok_or("it names no vault")?;
+    let Some(verb) = verb else { return Ok(Reading::VaultDeleted(vault.into())) };
+    let url =
+        record["properties"]["id"].as_str().ok_or("it names no secret, key or certificate")?;
+    let secret = id_at(&vault, url).map_err(|fault| fault.message)?;
+    let author = Box::new(actor(record));
+    // undrift's own writes are not what anyone wants named. The caller chooses the agent, so this
+    // is never applied to a deletion, whose author can matter.
+    let ours = author.agent.as_ref().is_some_and(|it| it.as_str().starts_with(APP));
+    let (deleted_by, changed_by) = match verb {
+        "Delete" => (Some(author), None),
+        "Purge" => (None, None),
+        _ => (None, Some(author).filter(|_| !ours)),
+    };
+    Ok(Reading::Check(Check { secret, deleted_by, changed_by }))
+}
+
+fn actor(record: &Value) -> Actor {
+    let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(Text::from);
+    // A claim goes by a short name, or by a URI that ends in one.
+    let claim = |names: &[&str]| {
+        let mut claims = record["identity"]["claim"].as_object()?.iter();
+        claims
+            .find(|(key, _)| names.contains(&key.rsplit('/').next().unwrap_or(key)))
+            .and_then(|(_, it)| text(it))
+    };
+    let object_id =
+        claim(&["oid", "objectidentifier"]).map(|id| Text::from(id.as_str().to_ascii_lowercase()));
+    Actor {
+        principal: claim(&["upn"]).or(object_id.clone()).unwrap_or("an unnamed principal".into()),
+        role: object_id,
+        address: text(&record["callerIpAddress"]),
+        agent: text(&record["properties"]["clientInfo"]),
+        at: record["time"].as_str().and_then(|time| time.parse().ok()),
+        event: text(&record["correlationId"]),
+        target: None,
+    }
+}
+
+fn grid_event(event: &Value, kind: &str) -> Result<Reading, Text> {
+    if kind == "Microsoft.Resources.ResourceDeleteSuccess" {
+        return Ok(vault_in(&event["subject"])
+            .map_or(Reading::Ignore, |name| Reading::VaultDeleted(name.into())));
+    }
+    let kind = kind
+        .strip_prefix("Microsoft.KeyVault.")
+        .and_then(|it| it.strip_suffix("NewVersionCreated"));
+    let Some(kind) = kind else { return Ok(Reading::Ignore) };
+    let field = |name: &str| {
+        event["data"][name].as_str().ok_or_else(|| Text::from(format!("it has no data.{name}")))
+    };
+    let name = field("ObjectName")?;
+    let secret =
+        id_at(field("VaultName")?, &format!("/{kind}s/{name}")).map_err(|fault| fault.message)?;
+    Ok(Reading::Check(Check { secret, deleted_by: None, changed_by: None }))
+}

@@ -1,0 +1,209 @@
+//! The store port on Key Vault, across several vaults.
+
+mod entry;
+mod read;
+mod shelf;
+mod snapshot;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use async_trait::async_trait;
+use serde_json::json;
+use undrift_core::{
+    Baseline, Create, Fault, Identity, Manifest, Observation, Order, Quirks, Reapply, SecretId,
+    Snapshot, ValueSource, Vault, digests,
+};
+use undrift_engine::ports::{Listing, Store};
+
+use crate::Session;
+use crate::fault::permanent;
+use crate::item::{Item, Kind};
+use crate::session::Endpoint;
+use shelf::{List, Shelves};
+use snapshot::Contents;
+
+pub const QUIRKS: Quirks =
+    Quirks { cannot_rewind: true, recreates_in_place: true, hides_secrets: true };
+
+pub struct KeyVault {
+    vaults: Vec<OpenVault>,
+}
+
+struct OpenVault {
+    vault: Vault,
+    endpoint: Arc<Endpoint>,
+    shelves: Shelves,
+    /// Whether a direct read of a deleted secret has been denied.
+    must_list_deleted: AtomicBool,
+}
+
+/// A sovereign cloud's audience is its vaults' domain. Any other host gets the public cloud's.
+fn scope(url: &str) -> String {
+    let host = url.trim_start_matches("https://").split(':').next().unwrap_or_default();
+    let domain =
+        host.split_once('.').map(|(_, domain)| domain).filter(|it| it.starts_with("vault."));
+    format!("https://{}/.default", domain.unwrap_or("vault.azure.net"))
+}
+
+impl KeyVault {
+    pub fn new(session: &Session, vaults: &[Vault]) -> Result<Self, Fault> {
+        let open = |vault: &Vault| {
+            let endpoint = session.endpoint(&vault.url, &scope(&vault.url))?;
+            let shelves = Shelves::at(&endpoint).map_err(|error| permanent(error.to_string()))?;
+            Ok(OpenVault {
+                vault: vault.clone(),
+                endpoint,
+                shelves,
+                must_list_deleted: false.into(),
+            })
+        };
+        Ok(Self { vaults: vaults.iter().map(open).collect::<Result<_, Fault>>()? })
+    }
+
+    fn locate<'a>(&self, secret: &'a SecretId) -> Result<(&OpenVault, Item<'a>), Fault> {
+        let item = Item::parse(secret.as_str())?;
+        let vault = self.vaults.iter().find(|it| it.vault.name == item.vault);
+        Ok((
+            vault.ok_or_else(|| permanent(format!("{} is not a configured vault", item.vault)))?,
+            item,
+        ))
+    }
+
+    /// The listings that make up the whole, in order, each with its name for a cursor.
+    fn listings(&self) -> impl Iterator<Item = (String, &OpenVault, Kind, List<'static>)> {
+        let kinds = self.vaults.iter().flat_map(|vault| Kind::ALL.map(|kind| (vault, kind)));
+        kinds.flat_map(|(vault, kind)| {
+            [("", List::Live), ("deleted", List::Deleted)].map(|(prefix, list)| {
+                (format!("{}/{prefix}{}", vault.vault.name, kind.plural()), vault, kind, list)
+            })
+        })
+    }
+}
+
+#[async_trait]
+impl Store for KeyVault {
+    fn quirks(&self) -> Quirks {
+        QUIRKS
+    }
+
+    /// A cursor is a listing's name, and after a space the vault's link to its next page.
+    async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
+        let (at, link) = cursor.map(|it| it.split_once(' ').unwrap_or((it, ""))).unzip();
+        let rest: Vec<_> = self
+            .listings()
+            .skip_while(|(name, ..)| at.is_some_and(|at| at != name))
+            .take(3)
+            .collect();
+        let (name, vault, kind, list) = rest
+            .first()
+            .ok_or_else(|| permanent("the vaults have changed since the listing began"))?;
+        let start_of = |index: usize| rest.get(index).map(|(name, ..)| name.clone());
+        Ok(match vault.list(*kind, *list, link.filter(|it| !it.is_empty())).await {
+            Ok((items, link)) => {
+                let next = link.map(|link| format!("{name} {link}")).or(start_of(1));
+                Listing { items, gaps: Vec::new(), next }
+            }
+            Err(fault) => Listing {
+                items: Vec::new(),
+                gaps: vec![(format!("{}/{}/", vault.vault.name, kind.plural()), fault)],
+                next: start_of(if matches!(list, List::Live) { 2 } else { 1 }),
+            },
+        })
+    }
+
+    async fn observe(&self, secret: &SecretId) -> Observation {
+        let observe = async {
+            let (vault, item) = self.locate(secret)?;
+            vault.observe(item).await
+        };
+        observe.await.unwrap_or_else(Observation::Unreadable)
+    }
+
+    async fn recover(&self, secret: &SecretId, _identity: &Identity) -> Result<(), Fault> {
+        let (vault, item) = self.locate(secret)?;
+        vault.recover(item).await
+    }
+
+    /// A backup holds the settings too, so a new one is made whenever the version is still current.
+    async fn snapshot(
+        &self,
+        secret: &SecretId,
+        order: &Order,
+        last: Option<&Snapshot>,
+    ) -> Result<Snapshot, Fault> {
+        let (vault, item) = self.locate(secret)?;
+        let last = last.map(|last| Contents::unpack(secret, last)).transpose()?;
+        let (mut settings, old) =
+            last.map_or((BTreeMap::new(), None), |it| (it.settings, it.backup));
+        settings.retain(|aspect, _| order.kept.contains(aspect));
+        settings
+            .extend(order.fresh.iter().map(|(aspect, it)| (aspect.clone(), it.content.clone())));
+        let version = order.baseline.version.clone();
+        let mut backup = None;
+        if order.value != ValueSource::Omit {
+            let old = old.filter(|_| order.value == ValueSource::LastSnapshot);
+            let newest = vault.backup(item, version.as_ref()).await?.or(old);
+            backup = Some(newest.ok_or_else(|| write::changed_meanwhile(item))?);
+        }
+        Ok(Contents { secret: secret.clone(), version, settings, backup }.pack())
+    }
+
+    async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault> {
+        let Contents { settings, backup, .. } = Contents::unpack(secret, snapshot)?;
+        Ok(Manifest { settings: digests(&entry::weigh(settings)), has_value: backup.is_some() })
+    }
+
+    async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {
+        let (vault, item) = self.locate(secret)?;
+        let backup = Contents::unpack(secret, snapshot)?.backup;
+        vault.restore(item, &backup.ok_or_else(|| permanent("its value was not escrowed"))?).await
+    }
+
+    async fn reapply(
+        &self,
+        secret: &SecretId,
+        snapshot: &Snapshot,
+        parts: &Reapply,
+    ) -> Result<(), Fault> {
+        let (vault, item) = self.locate(secret)?;
+        vault.put_back(item, &Contents::unpack(secret, snapshot)?.settings, parts).await
+    }
+
+    async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault> {
+        let (vault, item) = self.locate(secret)?;
+        vault.create(item, spec).await
+    }
+
+    fn import_blocks(&self, secret: &SecretId, baseline: &Baseline) -> String {
+        let Ok((vault, Item { kind, name, .. })) = self.locate(secret) else {
+            return String::new();
+        };
+        let version = baseline.version.as_ref().map_or("", |it| it.0.as_str());
+        let version: String = version.chars().take_while(char::is_ascii_alphanumeric).collect();
+        let id = json!(format!("{}/{}/{name}/{version}", vault.vault.url, kind.plural()));
+        let lead = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "_" };
+        format!(
+            "# Change `to` to the address in your code.\nimport {{\n  to = azurerm_key_vault_{}.{lead}{name}\n  id = {id}\n}}\n",
+            kind.singular()
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_audience_is_the_vaults_own_cloud_and_never_another_service() {
+        for (url, audience) in [
+            ("https://pay.vault.azure.net", "vault.azure.net"),
+            ("https://pay.vault.azure.cn:443", "vault.azure.cn"),
+            ("https://pay.vault.usgovcloudapi.net", "vault.usgovcloudapi.net"),
+            ("https://pay.management.azure.com", "vault.azure.net"),
+            ("https://127.0.0.1:8443", "vault.azure.net"),
+        ] {
+            assert_eq!(super::scope(url), format!("https://{audience}/.default"));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The calls that back an item up, and those that change a vault.
+
+use std::collections::BTreeMap;
+
+use azure_core::http::RequestContent;
+use rand::distr::{Alphanumeric, SampleString};
+use secrecy::zeroize::Zeroizing;
+use serde_json::json;
+use undrift_core::{Aspect, Create, Fault, FaultKind, KeyType, Reapply, VersionId};
+
+use super::OpenVault;
+use crate::fault::{Failure, permanent};
+use crate::item::{CREATES, Item, Kind};
+
+fn failure(item: Item<'_>, verb: &str, error: &azure_core::Error) -> Failure {
+    Failure::of(&format!("{}/{verb}", item.kind.plural()), &item.to_string(), error)
+}
+
+/// Adds the likely reason to a refusal, as the vault gives none.
+fn explained(failure: Failure, reason: &str) -> Fault {
+    match failure.status {
+        400 => permanent(format!("{reason}: {}", failure.fault)),
+        _ => failure.fault,
+    }
+}
+
+pub fn changed_meanwhile(item: Item<'_>) -> Fault {
+    Fault::new(FaultKind::Conflict, format!("{item} has changed since it was read"))
+}
+
+impl OpenVault {
+    pub async fn recover(&self, item: Item<'_>) -> Result<(), Fault> {
+        let answer = self.shelves.of(item.kind).recover(item.name).await;
+        Ok(answer.map_err(|error| failure(item, "recover", &error))?)
+    }
+
+    /// `None` if `version` is not current. That is read last, as a backup does not say what is in it.
+    pub async fn backup(
+        &self,
+        item: Item<'_>,
+        version: Option<&VersionId>,
+    ) -> Result<Option<String>, Fault> {
+        let answer = self.shelves.of(item.kind).backup(item.name).await;
+        let limit = "a vault may not back up an item that has over 500 versions";
+        let backup = answer.map_err(|error| explained(failure(item, "backup", &error), limit))?;
+        let current = self.live(item).await?.map(|live| live.version());
+        Ok((current.as_ref() == version).then_some(backup))
+    }
+
+    pub async fn restore(&self, item: Item<'_>, backup: &str) -> Result<(), Fault> {
+        let (action, limit) = (
+            format!("{}/restore", item.kind.plural()),
+            "a backup can be restored only in the subscription and geography that it was made in",
+        );
+        let answer = self.shelves.of(item.kind).restore(backup).await;
+        answer.map_err(|error| {
+            explained(Failure::without_message(&action, &item.to_string(), &error), limit)
+        })
+    }
+
+    /// One update of the current version, which never names `enabled`.
+    pub async fn put_back(
+        &self,
+        item: Item<'_>,
+        wanted: &BTreeMap<Aspect, String>,
+        parts: &Reapply,
+    ) -> Result<(), Fault> {
+        if parts.value {
+            return Err(permanent("a vault cannot make an older version current"));
+        }
+        let live = self.live(item).await?.filter(|live| Some(live.version()) == parts.current);
+        let live = live.ok_or_else(|| changed_meanwhile(item))?;
+        let (mut body, mut tags) = (json!({}), live.current.tags());
+        for aspect in &parts.aspects {
+            let date = wanted.get(aspect).and_then(|it| it.parse::<i64>().ok());
+            match (aspect, wanted.get(aspect)) {
+                (Aspect::Tag(key), Some(value)) => drop(tags.insert(key.clone(), value.clone())),
+                (Aspect::Tag(key), None) => drop(tags.remove(key)),
+                (Aspect::ContentType, text) => {
+                    body["contentType"] = json!(text.map_or("", String::as_str));
+                }
+                (Aspect::NotBefore, Some(_)) => body["attributes"]["nbf"] = json!(date),
+                (Aspect::Expires, Some(_)) => body["attributes"]["exp"] = json!(date),
+                _ => {
+                    return Err(permanent(format!(
+                        "a vault cannot put back the {aspect} of {item}"
+                    )));
+                }
+            }
+        }
+        // The tags that are sent replace all that it has.
+        if tags != live.current.tags() {
+            body["tags"] = json!(tags);
+        }
+        let version = Some(live.newest[0].clone()).filter(|_| live.newest.len() == 1);
+        let answer = self.shelves.of(item.kind).update(item.name, version, &body).await;
+        Ok(answer.map_err(|error| failure(item, "update", &error))?)
+    }
+
+    pub async fn create(&self, item: Item<'_>, spec: Create) -> Result<(), Fault> {
+        match (item.kind, spec) {
+            (Kind::Secret, Create::Value { random }) => {
+                let value =
+                    Zeroizing::new(Alphanumeric.sample_string(&mut rand::rng(), random.into()));
+                let body =
+                    RequestContent::from([br#"{"value":""#, value.as_bytes(), br#""}"#].concat());
+                let answer = self.shelves.secrets.set_secret(item.name, body, None).await;
+                let failed = |error| {
+                    Failure::without_message("secrets/setSecret", &item.to_string(), &error)
+                };
+                Ok(answer.map(drop).map_err(failed)?)
+            }
+            (Kind::Key, Create::Key { key, size }) => {
+                let body = match key {
+                    KeyType::Rsa | KeyType::RsaHsm => json!({ "kty": key, "key_size": size }),
+                    KeyType::Ec | KeyType::EcHsm => {
+                        json!({ "kty": key, "crv": format!("P-{size}") })
+                    }
+                };
+                let body = RequestContent::from(body.to_string().into_bytes());
+                let answer = self.shelves.keys.create_key(item.name, body, None).await;
+                Ok(answer.map(drop).map_err(|error| failure(item, "create", &error))?)
+            }
+            _ => Err(permanent(CREATES)),
+        }
+    }
+}

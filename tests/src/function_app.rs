@@ -1,0 +1,176 @@
+//! The real handler and the shipped bindings under the fake Functions host, with an operator.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::azure::{Resource, storage_account};
+use crate::shell::{Ran, Shell};
+use crate::{binary, leak, repository, setting, unique, until};
+
+pub const DELETER: &str = "11111111-2222-3333-4444-555555555555";
+
+pub struct FunctionApp {
+    pub host: Resource,
+    /// Named `pay` and `other`.
+    pub vault: Resource,
+    pub other: Resource,
+    pub bus: Resource,
+    pub webhook: Resource,
+    /// The handler's, with only the shipped repair role.
+    pub identity: Resource,
+    /// Signed in with only the shipped read role.
+    pub shell: Shell,
+    pub settings: BTreeMap<String, String>,
+    pub package: TempDir,
+    _operator: Resource,
+}
+
+/// What `infra/azure/package` makes, unzipped, with this build's handler.
+fn package() -> TempDir {
+    let package = TempDir::new().unwrap();
+    let mut copy = Command::new("cp");
+    copy.arg("-R").arg(repository("infra/azure/app/.")).arg(package.path());
+    Ran::of(copy).exits(0);
+    std::os::unix::fs::symlink(binary("undrift-azure"), package.path().join("undrift-azure"))
+        .unwrap();
+    package
+}
+
+/// A record as a vault's diagnostic setting sends it. `item` is such as `keys/signing`.
+pub fn audit_record(vault: &str, operation: &str, item: &str) -> Value {
+    json!({
+        "time": Timestamp::now(),
+        "category": "AuditEvent",
+        "resourceId": format!("/SUBSCRIPTIONS/0/RESOURCEGROUPS/G/PROVIDERS/MICROSOFT.KEYVAULT/VAULTS/{}", vault.to_uppercase()),
+        "operationName": operation,
+        "resultType": "Success",
+        "callerIpAddress": "192.0.2.1",
+        "correlationId": unique(),
+        "identity": { "claim": { "oid": DELETER, "upn": "cleanup@example.com" } },
+        "properties": { "id": format!("https://{vault}.vault.azure.net/{item}"), "httpStatusCode": 200, "clientInfo": "az" },
+    })
+}
+
+impl FunctionApp {
+    /// `config` is pushed. It may start with keys that are in no table.
+    pub async fn deploy(config: &str) -> Self {
+        let (vault, other) =
+            (Resource::new("vaults", &json!({})), Resource::new("vaults", &json!({})));
+        let (identity, operator) =
+            (Resource::principal(&["repair"]), Resource::principal(&["read"]));
+        let (bus, webhook, storage) =
+            (Resource::namespace(), Resource::new("sinks", &json!({})), storage_account());
+        for name in ["ledger", "escrow"] {
+            identity.container(&storage, name).await;
+        }
+        let vaults = [format!("other={}", other.url()), format!("pay={}", vault.url())];
+        let settings = [
+            ("UNDRIFT_VAULTS", vaults.join(",")),
+            ("UNDRIFT_STORAGE", storage.clone()),
+            ("UNDRIFT_SERVICE_BUS", bus.url()),
+            ("UNDRIFT_SWEEP_MINUTES", "5".into()),
+            ("UNDRIFT_WEBHOOK_URL", format!("{}/{}", webhook.url(), leak::MARKER)),
+            ("AZURE_CLIENT_ID", identity.field("clientId")),
+            ("UNDRIFT_AUDIT_HUB", "audit".into()),
+            ("UNDRIFT_SWEEP_SCHEDULE", "0 */5 * * * *".into()),
+            ("Audit__fullyQualifiedNamespace", "audit.invalid".into()),
+            ("Bus__fullyQualifiedNamespace", bus.field("host")),
+            ("IDENTITY_ENDPOINT", identity.field("endpoint")),
+            ("IDENTITY_HEADER", identity.field("header")),
+            ("SSL_CERT_FILE", setting("SSL_CERT_FILE")),
+            ("RUST_LOG", "trace".into()),
+        ];
+        let settings: BTreeMap<_, _> =
+            settings.map(|(name, value)| (name.to_owned(), value)).into();
+        let package = package();
+        let host = Resource::new(
+            "hosts",
+            &json!({ "package": package.path(), "settings": settings, "namespace": bus.about["id"] }),
+        );
+        let shell = Shell::with(operator.signed_in());
+        let azure = format!(
+            "[azure]\nvaults = {vaults:?}\nstorage = {storage:?}\nservice_bus = {:?}",
+            bus.url()
+        );
+        shell.write("undrift.toml", format!("deployment = \"undrift\"\n{config}\n{azure}"));
+        shell.run("config push").exits(0);
+        Self {
+            host,
+            vault,
+            other,
+            bus,
+            webhook,
+            identity,
+            shell,
+            settings,
+            package,
+            _operator: operator,
+        }
+    }
+
+    /// Delivers one Event Hubs message with one record about the vault `pay`.
+    pub fn audit(&self, operation: &str, item: &str) {
+        let message = json!({ "records": [audit_record("pay", operation, item)] });
+        assert_eq!(self.host.send("POST /event-hub", &json!({ "events": [message] }))["ok"], true);
+    }
+
+    /// Fires the timer, and says whether the sweep succeeded.
+    pub fn tick(&self) -> bool {
+        self.host.call("POST /timer")["ok"] == true
+    }
+
+    pub fn notices(&self) -> Vec<Value> {
+        let posts = self.webhook.call("GET /requests");
+        posts
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["body"].as_str().unwrap().parse().unwrap())
+            .collect()
+    }
+
+    /// Waits until there are this many notices, and gives their kinds.
+    pub async fn await_notices(&self, count: usize) -> Vec<String> {
+        let all =
+            until("the notices", async || Some(self.notices()).filter(|all| all.len() >= count))
+                .await;
+        all.iter().map(|it| it["kind"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub async fn await_state(&self, name: &str, state: &str) -> Value {
+        until(&format!("{name} to be {state}"), async || {
+            Some(self.shell.status(name)).filter(|it| it["state"] == state)
+        })
+        .await
+    }
+
+    /// What the handler has written, which must all be JSON.
+    pub fn log(&self) -> Vec<Value> {
+        let logs = self.host.call("GET /logs");
+        assert_eq!(logs["stderr"], json!([]));
+        logs["stdout"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap().parse().unwrap())
+            .collect()
+    }
+}
+
+impl Drop for FunctionApp {
+    fn drop(&mut self) {
+        let logs = self.host.call("GET /logs");
+        if std::thread::panicking() {
+            eprintln!("{:#}\n{:#}", logs["stdout"], logs["stderr"]);
+        }
+        let queues = ["jobs", "parked"].map(|queue| self.bus.messages(queue, "sent"));
+        leak::assert_clean(
+            "a log, a queue or a notice",
+            json!([logs, queues, self.notices()]).to_string(),
+        );
+    }
+}

@@ -1,0 +1,80 @@
+//! The Terraform module and the binaries, held against the code.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use serde_json::json;
+use undrift_tests::azure::{Resource, actions};
+use undrift_tests::function_app::FunctionApp;
+use undrift_tests::repository;
+use undrift_tests::shell::Ran;
+
+fn module(file: &str) -> String {
+    std::fs::read_to_string(repository(&format!("infra/azure/{file}"))).unwrap()
+}
+
+fn is_ours(setting: &str) -> bool {
+    setting.starts_with("UNDRIFT_")
+        || setting.starts_with("AZURE_")
+        || setting.ends_with("Namespace")
+}
+
+#[tokio::test]
+async fn the_app_needs_each_setting_that_the_module_gives_and_no_other() {
+    let text = module("function.tf");
+    let names = text.lines().filter_map(|line| Some(line.split_once('=')?.0.trim()));
+    let given: BTreeSet<_> = names.filter(|name| is_ours(name)).collect();
+    let app = FunctionApp::deploy("").await;
+    assert_eq!(
+        given,
+        app.settings.keys().map(String::as_str).filter(|name| is_ours(name)).collect()
+    );
+    // The webhook is optional, and the other tests show that it is read.
+    for name in given.into_iter().filter(|name| *name != "UNDRIFT_WEBHOOK_URL") {
+        let mut settings = app.settings.clone();
+        settings.remove(name);
+        let host = json!({ "package": app.package.path(), "settings": settings, "namespace": app.bus.about["id"] });
+        assert!(Resource::try_new("hosts", &host).unwrap_err().contains(name), "{name}");
+    }
+}
+
+#[test]
+fn no_role_can_get_a_value_delete_or_purge() {
+    for action in actions(&["repair", "create", "read"]).iter().filter(|it| it.contains("KeyVault"))
+    {
+        assert!(
+            !["getSecret", "delete", "purge", "*", "decrypt", "sign"]
+                .iter()
+                .any(|it| action.contains(it)),
+            "{action}"
+        );
+    }
+    assert!(
+        module("queues.tf")
+            .contains(&format!("max_delivery_count = {}\n", undrift_engine::MAX_DELIVERIES))
+    );
+}
+
+#[test]
+fn no_function_links_the_other_clouds_code() {
+    for (package, own, other) in [
+        ("undrift-intake", "aws-sdk", "azure"),
+        ("undrift-repair", "aws-sdk", "azure"),
+        ("undrift-sweep", "aws-sdk", "azure"),
+        ("undrift-azure", "azure", "aws"),
+    ] {
+        let mut tree = Command::new(env!("CARGO"));
+        tree.args(["tree", "--frozen", "--edges=normal", "--prefix=none", "--package", package]);
+        let tree = Ran::of(tree).exits(0).stdout;
+        // That is the cryptography under rustls, which has nothing of the cloud in it.
+        let crates: Vec<_> = tree
+            .lines()
+            .filter_map(|it| it.split(' ').next())
+            .filter(|it| !it.starts_with("aws-lc"))
+            .collect();
+        assert!(
+            crates.iter().any(|it| it.contains(own)) && !crates.iter().any(|it| it.contains(other)),
+            "{package}"
+        );
+    }
+}
