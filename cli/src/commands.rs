@@ -63,6 +63,14 @@ impl Context {
         }
     }
 
+    /// For the commands that say what is protected. The others must work in a hurry, whatever is amiss.
+    async fn check_vaults(&self, backend: &Backend) -> Result<()> {
+        match (backend, self.azure()) {
+            (Backend::Deployed(deployed), Some(azure)) => deployed.check_vaults(azure).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Named by the commands after which people delete things, in case it is the wrong one.
     fn whereabouts(&self) -> String {
         self.deployment().map_or_else(

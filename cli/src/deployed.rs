@@ -50,9 +50,21 @@ impl Deployed {
     pub async fn reads_this_edition(&self) -> Result<bool> {
         let edition = match &self.cloud {
             Cloud::Aws(stack) => Some(stack.edition),
-            Cloud::Azure(..) => self.engine.edition().await?,
+            Cloud::Azure(..) => self.engine.sweeper().await?.map(|it| it.edition),
         };
         Ok(edition.is_none_or(|edition| edition >= Config::EDITION))
+    }
+
+    /// A vault that only the local file lists would look protected, and not be.
+    pub async fn check_vaults(&self, azure: &Azure) -> Result<()> {
+        let Some(sweeper) = self.engine.sweeper().await? else { return Ok(()) };
+        match azure.vaults.iter().find(|it| !sweeper.prefixes.contains(&format!("{}/", it.name))) {
+            Some(vault) => bail!(
+                "the deployment's last sweep did not cover the vault {}: add it to the module's `vault_ids`, apply, and run `undrift sweep`",
+                vault.name
+            ),
+            None => Ok(()),
+        }
     }
 
     /// Has the deployment sweep once, and waits for its report.

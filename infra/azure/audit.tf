@@ -23,12 +23,14 @@ resource "azurerm_eventhub" "audit" {
   message_retention = 1
 }
 
-# Only a diagnostic setting that names no hub needs `manage`, to make one.
+# Microsoft documents that a diagnostic setting needs all three rights.
 resource "azurerm_eventhub_namespace_authorization_rule" "diagnostics" {
   name                = "diagnostics"
   namespace_name      = azurerm_eventhub_namespace.audit.name
   resource_group_name = var.resource_group_name
+  listen              = true
   send                = true
+  manage              = true
 }
 
 resource "azurerm_monitor_diagnostic_setting" "audit" {

@@ -40,22 +40,14 @@ resource "azurerm_function_app_flex_consumption" "handler" {
     identity_ids = [azurerm_user_assigned_identity.handler.id]
   }
 
+  # No IP restriction: `az` polls the host after a deploy, and hangs on a 403. The one endpoint that
+  # is served, Event Grid's, needs the host's system key.
   site_config {
     # Only an address: the component accepts nothing without an Entra token.
     application_insights_connection_string = azurerm_application_insights.handler.connection_string
 
     minimum_tls_version     = "1.2"
     scm_minimum_tls_version = "1.2"
-
-    # Every other trigger pulls its work.
-    ip_restriction_default_action = "Deny"
-
-    ip_restriction {
-      name        = "event-grid"
-      action      = "Allow"
-      priority    = 100
-      service_tag = "AzureEventGrid"
-    }
   }
 
   app_settings = {

@@ -35,6 +35,7 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
                     "{name} is older than this command, and could not read what it stores: upgrade the deployment first"
                 );
             }
+            context.check_vaults(&backend).await?;
             let changed = backend.engine().push_config(&local).await?;
             let text = if changed {
                 format!(

@@ -9,7 +9,9 @@ use super::Context;
 use crate::output::{self, Report, text};
 
 pub async fn plan(context: &Context) -> Result<Report> {
-    let forecasts = context.connect(Access::Read).await?.engine().preview(context.config()).await?;
+    let backend = context.connect(Access::Read).await?;
+    context.check_vaults(&backend).await?;
+    let forecasts = backend.engine().preview(context.config()).await?;
     let (ignored, chosen): (Vec<_>, Vec<_>) =
         forecasts.iter().partition(|it| it.action == Action::Ignore);
     let actions: Vec<_> = chosen.iter().map(|forecast| forecast.action).collect();

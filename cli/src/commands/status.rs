@@ -14,7 +14,15 @@ const WATCHED: &str = "only watched";
 const NO_KEY: &str = "\nEscrow is off, so only a scheduled deletion can be undone. To turn it on, set kms_key under [escrow].";
 
 pub async fn status(context: &Context, name: Option<&SecretId>) -> Result<Report> {
-    report(context.open(Access::Existing).await?.engine(), name).await
+    let backend = context.open(Access::Existing).await?;
+    let report = report(backend.engine(), name).await?;
+    match context.check_vaults(&backend).await {
+        Err(error) if name.is_none() => {
+            context.terminal.progress(error);
+            Ok(report.with_drift(true))
+        }
+        _ => Ok(report),
+    }
 }
 
 /// The result of every command that ends by showing how things stand.

@@ -48,6 +48,7 @@ async fn sweep_and_follow(
     let followed = backend.follow(None, report.postponed, wait, context.terminal).await;
     ensure!(report.problem.is_none(), "{report}");
     followed?;
+    context.check_vaults(backend).await?;
     status::report(backend.engine(), None).await
 }
 

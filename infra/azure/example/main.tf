@@ -36,6 +36,11 @@ module "undrift" {
   vault_ids                 = var.vault_ids
   package                   = abspath("${path.module}/../../../target/undrift-azure.zip")
   subscribe_to_new_versions = var.subscribe_to_new_versions
-  operators                 = [data.azurerm_client_config.current.object_id]
+  operators                 = concat([data.azurerm_client_config.current.object_id], var.operators)
   alert_email               = var.alert_email
+  alert_action_group_ids    = var.alert_action_group_ids
+  allow_create              = var.allow_create
+  subnet_id                 = var.subnet_id
+  sweep_minutes             = var.sweep_minutes
+  webhook_url               = var.webhook_url
 }

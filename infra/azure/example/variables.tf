@@ -23,3 +23,36 @@ variable "subscribe_to_new_versions" {
   type        = bool
   default     = false
 }
+
+variable "operators" {
+  description = "The object ids of operators other than yourself."
+  type        = list(string)
+  default     = []
+}
+
+# For these, null leaves the module's default.
+variable "alert_action_group_ids" {
+  type    = set(string)
+  default = null
+}
+
+variable "allow_create" {
+  type    = bool
+  default = null
+}
+
+variable "subnet_id" {
+  type    = string
+  default = null
+}
+
+variable "sweep_minutes" {
+  type    = number
+  default = null
+}
+
+variable "webhook_url" {
+  type      = string
+  default   = null
+  sensitive = true
+}

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
+use jiff::SignedDuration;
 use serde_json::json;
 use undrift_core::{
-    Baseline, Create, Fault, Identity, Manifest, Observation, Order, Quirks, Reapply, SecretId,
-    Snapshot, ValueSource, Vault, digests,
+    Baseline, Create, Fault, FaultKind, Identity, Manifest, Observation, Order, Quirks, Reapply,
+    SecretId, Snapshot, ValueSource, Vault, digests,
 };
 use undrift_engine::ports::{Listing, Store};
 
@@ -25,8 +26,12 @@ use crate::session::Endpoint;
 use shelf::{List, Shelves};
 use snapshot::Contents;
 
-pub const QUIRKS: Quirks =
-    Quirks { cannot_rewind: true, recreates_in_place: true, hides_secrets: true };
+pub const QUIRKS: Quirks = Quirks {
+    cannot_rewind: true,
+    recreates_in_place: true,
+    hides_secrets: true,
+    audit_delay: SignedDuration::from_mins(10),
+};
 
 pub struct KeyVault {
     vaults: Vec<OpenVault>,
@@ -106,11 +111,12 @@ impl Store for KeyVault {
                 let next = link.map(|link| format!("{name} {link}")).or(start_of(1));
                 Listing { items, gaps: Vec::new(), next }
             }
-            Err(fault) => Listing {
-                items: Vec::new(),
-                gaps: vec![(format!("{}/{}/", vault.vault.name, kind.plural()), fault)],
-                next: start_of(if matches!(list, List::Live) { 2 } else { 1 }),
-            },
+            Err(fault) => {
+                // A vault that only throttles may still list what is deleted.
+                let skip_deleted = matches!(list, List::Live) && fault.kind != FaultKind::Waiting;
+                let gaps = vec![(format!("{}/{}/", vault.vault.name, kind.plural()), fault)];
+                Listing { items: Vec::new(), gaps, next: start_of(1 + usize::from(skip_deleted)) }
+            }
         })
     }
 

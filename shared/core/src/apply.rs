@@ -61,6 +61,7 @@ impl Record {
             Step::Report(drift) => self.report(drift, now),
             Step::Retire(retirement) => self.end_protection(retirement, now),
             Step::Work(work) => {
+                self.sight.iter_mut().for_each(|sight| sight.down = None);
                 incident.begin(work);
                 self.lease = Some(turn.lease);
                 self.enter(Condition::Repairing(Box::new(incident)));

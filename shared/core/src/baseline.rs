@@ -41,6 +41,9 @@ pub struct Sight {
     /// When that version was made, where that is how it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made: Option<Timestamp>,
+    /// Since when it has not been live. A version made after that is another secret's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
     /// As of the last time that it was live.

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::plan::FIGHT_WINDOW;
 use crate::{
     Aspect, Baseline, Condition, Differences, Incident, Intent, Lineage, Mended, Observation,
-    Policy, Record, Revival, Secret, Sight, Write,
+    ParkReason, Policy, Record, Revival, Secret, Sight, Write,
 };
 
 /// For this long after an event reports a deletion, a read may not show it yet.
@@ -35,7 +35,10 @@ impl Record {
 
     fn learn_of_deletion(&mut self, seen: &Observation, now: Timestamp) {
         let Some(incident) = self.incident() else { return };
-        if incident.yields_to_deletion() {
+        // A deletion that outlasted `recreate_after` was taken for a purge.
+        let lost =
+            matches!(&self.condition, Condition::Parked(it) if it.cause.reason == ParkReason::Lost);
+        if incident.yields_to_deletion() || lost && seen.secret().is_some() {
             // What was mended and not yet announced is announced with this round's outcome.
             let mended =
                 Mended { writes: incident.mended.writes.min(1), ..incident.mended.clone() };
@@ -81,24 +84,38 @@ impl Record {
     }
 
     pub(crate) fn note_sight(&mut self, policy: &Policy, seen: &Observation, now: Timestamp) {
-        let Some(secret) = seen.secret() else { return };
+        let intent = self.incident().and_then(|incident| incident.intent.as_ref());
+        let recreating = intent.is_some_and(|it| it.write == Write::Recreate);
+        // While a write of undrift's may have brought it back, it may also have been given a version.
+        let down = self.sight.as_ref().and_then(|sight| sight.down).or(Some(now));
+        let down = down.filter(|_| {
+            policy.quirks.hides_secrets && intent.is_none() && !matches!(seen, Observation::Live(_))
+        });
+        let Some(secret) = seen.secret() else {
+            self.sight.iter_mut().for_each(|sight| sight.down = down);
+            return;
+        };
         let revived = self.incident().is_some_and(|incident| incident.down_since.is_some());
         let same = self.sight.take().filter(|sight| sight.identity == secret.identity);
         let before = same.map(|sight| sight.differences).unwrap_or_default();
         let ours = |baseline: &&mut Baseline| baseline.identity == secret.identity;
         let differences = match (self.baseline.as_mut().filter(ours), seen) {
             (Some(baseline), Observation::Live(_)) => {
+                // That a copy matches what was made from it says nothing of its age.
                 if let Some(copy) = &mut baseline.escrow
                     && baseline.version == secret.version
+                    && !recreating
                 {
                     copy.current = now;
                 }
-                baseline.compare(secret, &before, revived, policy.config.settle, now)
+                // A version that came after the baseline's never had its settings to lose.
+                let its_own = policy.quirks.cannot_rewind && baseline.version != secret.version;
+                baseline.compare(secret, &before, revived && !its_own, policy.config.settle, now)
             }
             (Some(_), _) => before,
             (None, _) => Differences::new(),
         };
-        self.sight = Some(Sight::of(secret, differences));
+        self.sight = Some(Sight { down, ..Sight::of(secret, differences) });
     }
 
     /// A write is done when it has been seen, not when its call returned.
@@ -171,6 +188,7 @@ impl Sight {
             version: version.clone(),
             changed: *changed,
             made: lineage.made(),
+            down: None,
             disabled: settings.contains_key(&Aspect::Disabled),
             differences,
         }

@@ -70,8 +70,8 @@ impl Record {
             return;
         }
         secret.version = Some(VersionId(format!("of {made:.0}").into()));
-        secret.identity = match self.incident().and_then(|incident| incident.gone_since) {
-            Some(gone) if gone < made => {
+        secret.identity = match sight.down {
+            Some(down) if down < made => {
                 Identity(format!("{} of {made:.0}", secret.identity.0).into())
             }
             _ => sight.identity.clone(),

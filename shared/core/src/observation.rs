@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Identity, Lineage, Settings, Text, VersionId};
@@ -69,11 +69,13 @@ impl Observation {
 /// What a store does differently from one that names each secret and answers for it at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quirks {
-    /// Its newest version is always the current one.
+    /// Its newest version is always the current one, and has settings of its own.
     pub cannot_rewind: bool,
     /// A secret that is re-created from escrow has its old identity, versions and times.
     pub recreates_in_place: bool,
     /// A secret can read as gone while it is made, deleted or recovered, and creating one that
     /// is there adds a version to it.
     pub hides_secrets: bool,
+    /// How late its record of a deletion can be, where that is more than moments.
+    pub audit_delay: SignedDuration,
 }

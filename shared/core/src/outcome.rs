@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::{
-    Baseline, Condition, Drift, Event, Incident, Mended, Observation, Plan, Policy, Record, Repair,
-    Retirement, Revival, Secret, Step,
+    Aspect, Baseline, Condition, Drift, Event, Incident, Mended, Observation, Plan, Policy, Record,
+    Repair, Retirement, Revival, Secret, Step,
 };
 
 impl Record {
@@ -107,6 +107,7 @@ impl Record {
             self.announce(now, Event::Replaced { identity: new.identity });
             return;
         }
+        let revalued = old.version != new.version;
         let first_read = old.version.is_none() && self.accepted.is_some();
         if let Some(version) =
             new.version.filter(|it| !first_read && old.version.as_ref() != Some(it))
@@ -114,8 +115,12 @@ impl Record {
             self.note(now, Event::NewValue { version });
         }
         let aspects = old.settings.keys().chain(new.settings.keys());
-        let aspects: BTreeSet<_> =
+        let mut aspects: BTreeSet<_> =
             aspects.filter(|it| old.settings.get(it) != new.settings.get(it)).cloned().collect();
+        // It changes with every other change.
+        if aspects.len() > 1 || revalued {
+            aspects.remove(&Aspect::Versions);
+        }
         // A first direct read shows settings that the listing could not, and they are not news.
         if !aspects.is_empty() && self.accepted.is_none() {
             self.note(now, Event::NewSettings { aspects, by: self.changed_by.clone() });

@@ -7,7 +7,7 @@ mod down;
 mod guards;
 mod live;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use guards::FIGHT_WINDOW;
 
@@ -16,6 +16,8 @@ use crate::{
     Observation, Order, ParkReason, Policy, Record, Retirement, Secret, Selection, Tags, Text,
     Unselected, VersionId, Wish, Write,
 };
+
+const LONGEST_READ_LAG: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -109,7 +111,10 @@ struct Case<'a> {
 impl Case<'_> {
     /// Why an observation proves nothing, if it does not.
     fn blindness(&self, seen: &Observation) -> Option<Fault> {
+        // Where a person can restore an older backup, only a recent change makes an older read stale.
+        let in_place = self.policy.quirks.recreates_in_place;
         let known = self.record.sight.as_ref().and_then(|sight| sight.changed);
+        let known = known.filter(|at| !in_place || self.now < *at + LONGEST_READ_LAG);
         match (seen, seen.secret().and_then(|secret| secret.changed).zip(known)) {
             (Observation::Unreadable(fault), _) => Some(fault.clone()),
             (Observation::InTransition, _) => {

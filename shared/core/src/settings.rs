@@ -24,6 +24,8 @@ pub enum Aspect {
     Expires,
     /// Present while the secret is disabled. It is followed, and never written.
     Disabled,
+    /// The state of every version, which a backup holds. It too is only followed.
+    Versions,
 }
 
 /// What a setting means, hashed. The ledger holds only these, so nothing that is written back to a
@@ -57,7 +59,7 @@ pub fn digests(settings: &Settings) -> Digests {
 impl Aspect {
     /// Whether a listing shows it. The rest take a direct read.
     pub fn is_listed(&self) -> bool {
-        !matches!(self, Self::Policy | Self::Replica(_))
+        !matches!(self, Self::Policy | Self::Replica(_) | Self::Versions)
     }
 
     /// A date belongs to its version, and can be changed but not taken off.
@@ -83,6 +85,7 @@ impl fmt::Display for Aspect {
             Self::NotBefore => f.write_str("activation date"),
             Self::Expires => f.write_str("expiry date"),
             Self::Disabled => f.write_str("disabled state"),
+            Self::Versions => f.write_str("state of its versions"),
             Self::Replica(region) => write!(f, "replica in {}", Text::from(region.as_str())),
         }
     }
@@ -100,6 +103,7 @@ impl From<Aspect> for String {
             Aspect::NotBefore => "not_before".into(),
             Aspect::Expires => "expires".into(),
             Aspect::Disabled => "disabled".into(),
+            Aspect::Versions => "versions".into(),
             Aspect::Replica(region) => format!("replica:{region}"),
         }
     }
@@ -119,6 +123,7 @@ impl TryFrom<String> for Aspect {
             ("not_before", "") => Ok(Self::NotBefore),
             ("expires", "") => Ok(Self::Expires),
             ("disabled", "") => Ok(Self::Disabled),
+            ("versions", "") => Ok(Self::Versions),
             ("replica", region) => Ok(Self::Replica(region.into())),
             _ => Err("not the name of a setting"),
         }

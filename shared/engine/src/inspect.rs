@@ -7,7 +7,7 @@ use serde::Serialize;
 use undrift_core::{Condition, Coverage, Entry, Gap, Pause, Record, SecretId, Status, Terraform};
 
 use crate::ports::Key;
-use crate::sweep::SweepDocument;
+use crate::sweep::{SweepDocument, Sweeper};
 use crate::{Engine, Error};
 
 /// How long after a repair `status` goes on offering the Terraform imports for it.
@@ -99,9 +99,9 @@ impl Engine {
         Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.coverage)
     }
 
-    /// The edition of the configuration that the last sweep's build reads, if a sweep has run.
-    pub async fn edition(&self) -> Result<Option<u32>, Error> {
-        Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.edition)
+    /// `None` until a sweep has run.
+    pub async fn sweeper(&self) -> Result<Option<Sweeper>, Error> {
+        Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.sweeper)
     }
 
     pub async fn is_parked(&self, secret: &SecretId) -> Result<bool, Error> {

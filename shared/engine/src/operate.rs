@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use undrift_core::{
-    Drift, Observation, Origin, Pause, Record, Refusal, SecretId, Text, Unselected, VersionId,
+    Condition, Drift, Observation, Origin, Pause, Record, Refusal, SecretId, Text, Unselected,
+    VersionId,
 };
 
 use crate::ledger::Held;
@@ -24,6 +25,11 @@ impl Engine {
     ) -> Result<(), Error> {
         let held = self.record_or_first_sight(secret).await?;
         let refuse = |why| Err(Error::Refused(secret.clone(), why));
+        let concluded = matches!(
+            held.value.condition,
+            Condition::Drifted(Drift::Purged) | Condition::Parked(_) | Condition::Retired(_)
+        );
+        let gone_is_final = concluded || !self.ports.store.quirks().hides_secrets;
         let overwrites = version.is_some() || held.value.reported == Some(Drift::Replaced);
         if overwrites
             && self.ports.store.quirks().cannot_rewind
@@ -37,6 +43,7 @@ impl Engine {
                 return refuse(Refusal::NoSuchVersion(version.0.clone()));
             }
         } else if held.value.sight.is_some()
+            && gone_is_final
             && !held.value.escrowed().is_some_and(|copy| copy.has_value)
             && self.observe(&held.value).await == Observation::Gone
         {

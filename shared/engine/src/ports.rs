@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use undrift_core::{
     Baseline, Create, Deposit, Fault, Identity, Job, Manifest, Nonce, Notice, Observation, Order,
-    Quirks, Reapply, SecretId, Snapshot, Text,
+    Quirks, Reapply, SecretId, Snapshot, Step, Text,
 };
 
 #[derive(Clone)]
@@ -215,6 +215,9 @@ pub enum Metric {
 
 pub trait Metrics: Send + Sync {
     fn count(&self, metric: Metric, count: usize, job: Option<&Job>);
+
+    /// Told of each step that a job plans, so that a simulation can show that it reached them all.
+    fn planned(&self, _secret: &SecretId, _step: &Step) {}
 }
 
 /// Time and chance, which a simulation replaces.

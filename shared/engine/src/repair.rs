@@ -156,6 +156,7 @@ impl Worker<'_> {
 
     fn apply(&self, record: &mut Record, plan: Plan, look: &Look, turn: Turn) -> Decision {
         let step = plan.step.clone();
+        self.engine.ports.metrics.planned(&record.secret, &step);
         record.apply(&look.policy, plan, &look.seen, turn);
         record.claim_outbox(turn.lease);
         match step {

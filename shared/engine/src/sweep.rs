@@ -26,8 +26,16 @@ const STRIDE: usize = 100;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SweepDocument {
     pub coverage: Coverage,
-    pub edition: Option<u32>,
+    pub sweeper: Option<Sweeper>,
     cursor: Option<Cursor>,
+}
+
+/// What the last sweep said of its own deployment.
+#[derive(Serialize, Deserialize)]
+pub struct Sweeper {
+    /// The newest edition of the configuration that it reads.
+    pub edition: u32,
+    pub prefixes: Vec<String>,
 }
 
 /// Where a sweep that did not finish goes on.
@@ -115,7 +123,8 @@ impl Engine {
         let (policy, mut stored) =
             futures::try_join!(self.policy(), self.read::<SweepDocument>(&Key::Sweep))?;
         stored.value.coverage.period = period;
-        stored.value.edition = Some(Config::EDITION);
+        stored.value.sweeper =
+            Some(Sweeper { edition: Config::EDITION, prefixes: self.host.reach.prefixes.clone() });
         let earlier = stored.value.cursor.take();
         let mut sweep = Sweep {
             engine: self,

@@ -8,7 +8,7 @@ use undrift_core::{Fault, Job};
 use undrift_engine::ports::{Clock, DeadLetters, Letter, Queue, Taken};
 use undrift_engine::{Disposition, MAX_DELIVERIES};
 
-use crate::{Call, Cloud};
+use crate::{Call, Cloud, Happening};
 
 /// How long a received message stays hidden if nobody settles it.
 const VISIBILITY: SignedDuration = SignedDuration::from_mins(6);
@@ -52,13 +52,14 @@ impl Broker {
 impl Cloud {
     /// Puts any text on the job queue, as an outside sender could.
     pub fn enqueue(&self, body: &str) {
-        let now = self.now();
+        let now = self.true_now();
         self.state().broker.enqueue(body.to_owned(), now);
+        self.doorbell.notify_waiters();
     }
 
     /// Receives up to `limit` messages: their ids, bodies and delivery counts.
     pub fn receive(&self, limit: usize) -> Vec<(String, String, u32)> {
-        let now = self.now();
+        let now = self.true_now();
         let broker = &mut self.state().broker;
         let spent =
             |_: &String, it: &mut Message| it.visible <= now && it.deliveries >= MAX_DELIVERIES;
@@ -77,14 +78,39 @@ impl Cloud {
     pub fn settle(&self, id: &str, disposition: Disposition) {
         let jobs = &mut self.state().broker.jobs;
         match (disposition, jobs.get_mut(id)) {
-            (Disposition::RetryAt(at), Some(message)) => message.visible = at,
+            // A broker is told a delay, so the caller's clock does not matter.
+            (Disposition::RetryAt(at), Some(message)) => {
+                message.visible = self.true_now() + at.duration_since(self.now())
+            }
             _ => drop(jobs.remove(id)),
         }
+        self.doorbell.notify_waiters();
     }
 
     /// When the next message can be received.
     pub fn next_delivery(&self) -> Option<Timestamp> {
         self.state().broker.jobs.values().map(|message| message.visible).min()
+    }
+
+    /// Returns when a message may be due.
+    pub async fn await_delivery(&self) {
+        let wait = self
+            .next_delivery()
+            .map_or(SignedDuration::from_hours(24), |at| at.duration_since(self.true_now()));
+        tokio::time::timeout(
+            wait.max(SignedDuration::ZERO).unsigned_abs(),
+            self.doorbell.notified(),
+        )
+        .await
+        .ok();
+    }
+
+    /// Makes every message due now, those in a worker's hands too. Says whether there were any.
+    pub fn redeliver_early(&self) -> bool {
+        let jobs = &mut self.state().broker.jobs;
+        jobs.values_mut().for_each(|message| message.visible = self.true_now());
+        self.doorbell.notify_waiters();
+        !jobs.is_empty()
     }
 
     pub fn lose_queued_jobs(&self) {
@@ -107,6 +133,7 @@ impl Queue for Cloud {
             for job in jobs {
                 state.broker.enqueue(job.encode(), now);
             }
+            self.doorbell.notify_waiters();
             Ok(())
         })
         .await
@@ -118,6 +145,7 @@ impl DeadLetters for Cloud {
     async fn send(&self, letter: &Letter) -> Result<(), Fault> {
         self.call(Call::DeadLetter, None, |state, now| {
             state.broker.bury(letter.clone(), now);
+            state.witness(now, || Happening::Lettered(letter.clone()));
             Ok(())
         })
         .await

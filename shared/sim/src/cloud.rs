@@ -1,14 +1,14 @@
-//! The state that the simulated services share: the clock, the faults, and a trace of every call.
+//! The state that the simulated services share: the clock, the faults, and the carrying of a call.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
-use undrift_core::{Fault, FaultKind, Job, Nonce, Notice, SecretId};
+use undrift_core::{Fault, FaultKind, Job, Nonce, Notice, SecretId, Step};
 use undrift_engine::ports::{Clock, Metric, Metrics, Notifier, Ports};
 
 use crate::broker::Broker;
@@ -16,19 +16,11 @@ use crate::escrow::Deposits;
 use crate::ledger::Documents;
 use crate::secrets::Secrets;
 use crate::store::Sealed;
-use crate::{Call, Effect, Trouble};
+use crate::{Call, Effect, Happening, Trouble, Weather};
 
 const START: Timestamp = Timestamp::constant(1_767_582_000, 0);
 /// Each way, so that concurrent workers interleave.
 const LATENCY: Duration = Duration::from_millis(5);
-
-/// One line of the trace.
-#[derive(Clone, Debug)]
-pub enum Happening {
-    Call { call: Call, secret: Option<SecretId>, fault: Option<Fault> },
-    Notice(Notice),
-    Metric(Metric, usize),
-}
 
 /// Whose secret store is simulated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +29,16 @@ pub enum Manner {
     Azure,
 }
 
+/// The cloud as one process sees it.
 pub struct Cloud {
     pub manner: Manner,
     epoch: Instant,
-    state: Mutex<State>,
-    pub(crate) crashed: Notify,
+    state: Arc<Mutex<State>>,
+    /// Rung whenever a message may have become due.
+    pub(crate) doorbell: Arc<Notify>,
+    pub(crate) process: u8,
+    skew: SignedDuration,
+    crashed: Notify,
 }
 
 pub(crate) struct State {
@@ -54,7 +51,8 @@ pub(crate) struct State {
     troubles: Vec<Trouble>,
     /// How many more halves of calls pass before the caller dies.
     crash_in: Option<usize>,
-    trace: Vec<(Timestamp, Happening)>,
+    pub weather: Option<Weather>,
+    pub trace: Vec<(Timestamp, Happening)>,
 }
 
 impl Cloud {
@@ -69,14 +67,50 @@ impl Cloud {
             random: fastrand::Rng::with_seed(seed),
             troubles: Vec::new(),
             crash_in: None,
+            weather: None,
             trace: Vec::new(),
         };
         Arc::new(Self {
             manner,
             epoch: Instant::now(),
-            state: Mutex::new(state),
+            state: Arc::new(Mutex::new(state)),
+            doorbell: Arc::default(),
+            process: 0,
+            skew: SignedDuration::ZERO,
             crashed: Notify::new(),
         })
+    }
+
+    /// The same cloud, for a process that crashes by itself and whose clock is off by `skew`.
+    pub fn process(&self, process: u8, skew: SignedDuration) -> Arc<Self> {
+        let (state, doorbell) = (self.state.clone(), self.doorbell.clone());
+        Arc::new(Self {
+            manner: self.manner,
+            epoch: self.epoch,
+            state,
+            doorbell,
+            process,
+            skew,
+            crashed: Notify::new(),
+        })
+    }
+
+    /// Runs this process's work. `None` if it crashed.
+    pub async fn survive<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.crashed.notified() => None,
+            done = work => Some(done),
+        }
+    }
+
+    pub fn set_weather(&self, weather: Weather) {
+        self.state().weather = Some(weather);
+    }
+
+    /// The services' own time.
+    pub(crate) fn true_now(&self) -> Timestamp {
+        START + self.epoch.elapsed()
     }
 
     pub fn ports(self: &Arc<Self>) -> Ports {
@@ -113,34 +147,6 @@ impl Cloud {
         self.state().crash_in.is_some()
     }
 
-    pub fn trace(&self) -> Vec<(Timestamp, Happening)> {
-        self.state().trace.clone()
-    }
-
-    /// When each such call was made, whether or not it succeeded.
-    pub fn calls(&self, wanted: Call) -> Vec<Timestamp> {
-        self.pick(|at, it| {
-            matches!(it, Happening::Call { call, .. } if *call == wanted).then_some(at)
-        })
-    }
-
-    pub fn notices(&self) -> Vec<Notice> {
-        self.pick(
-            |_, it| if let Happening::Notice(notice) = it { Some(notice.clone()) } else { None },
-        )
-    }
-
-    pub fn metric(&self, wanted: Metric) -> Vec<usize> {
-        self.pick(|_, it| match it {
-            Happening::Metric(metric, count) if *metric == wanted => Some(*count),
-            _ => None,
-        })
-    }
-
-    fn pick<T>(&self, pick: impl Fn(Timestamp, &Happening) -> Option<T>) -> Vec<T> {
-        self.state().trace.iter().filter_map(|(at, happening)| pick(*at, happening)).collect()
-    }
-
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -153,21 +159,65 @@ impl Cloud {
         serve: impl FnOnce(&mut State, Timestamp) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.travel().await;
-        let effect = self.state().troubles.iter_mut().find_map(|it| it.strike(call, secret));
-        if let Some(Effect::Slow(delay)) = &effect {
-            sleep(delay.unsigned_abs()).await;
+        let effect = {
+            let State { troubles, weather, .. } = &mut *self.state();
+            let standing = troubles.iter_mut().find_map(|it| it.strike(call, secret));
+            standing.or_else(|| weather.as_mut()?(call, secret, self.true_now()))
+        };
+        match &effect {
+            Some(Effect::Slow(delay)) => sleep(delay.unsigned_abs()).await,
+            Some(Effect::CrashBefore) => self.crash().await,
+            _ => {}
         }
-        let now = self.now();
-        let answer = match effect {
-            Some(Effect::Fail(fault)) => Err(fault),
-            Some(Effect::ApplyThenTimeOut) => serve(&mut self.state(), now)
+        let now = self.true_now();
+        let answer = match &effect {
+            Some(Effect::Fail(fault)) => Err(fault.clone()),
+            Some(Effect::ApplyThenTimeOut) => self
+                .serve(call, secret, serve)
                 .and(Err(Fault::new(FaultKind::Transient, format!("{call:?} timed out")))),
-            Some(Effect::Slow(_)) | None => serve(&mut self.state(), now),
+            _ => self.serve(call, secret, serve),
         };
         let (secret, fault) = (secret.cloned(), answer.as_ref().err().cloned());
-        self.state().trace.push((now, Happening::Call { call, secret, fault }));
+        self.state().trace.push((now, Happening::Call { by: self.process, call, secret, fault }));
+        match effect {
+            Some(Effect::Stall(length)) => sleep(length.unsigned_abs()).await,
+            Some(Effect::CrashAfter) => self.crash().await,
+            _ => {}
+        }
         self.travel().await;
         answer
+    }
+
+    fn serve<T>(
+        &self,
+        call: Call,
+        secret: Option<&SecretId>,
+        serve: impl FnOnce(&mut State, Timestamp) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let (state, now) = (&mut *self.state(), self.true_now());
+        let Some(secret) = secret.filter(|_| call.writes_to_store()) else {
+            return serve(state, now);
+        };
+        let glimpse = |state: &State| {
+            state.secrets.by_name.get(secret).filter(|it| !it.is_gone(now)).cloned().map(Box::new)
+        };
+        let before = glimpse(state);
+        let answer = serve(state, now);
+        if let Some(after) = glimpse(state).filter(|after| before.as_ref() != Some(after)) {
+            state.witness(now, || Happening::Wrote {
+                by: self.process,
+                call,
+                secret: secret.clone(),
+                before,
+                after,
+            });
+        }
+        answer
+    }
+
+    async fn crash(&self) {
+        self.crashed.notify_one();
+        std::future::pending::<()>().await;
     }
 
     async fn travel(&self) {
@@ -179,15 +229,14 @@ impl Cloud {
             fatal
         };
         if fatal {
-            self.crashed.notify_one();
-            std::future::pending::<()>().await;
+            self.crash().await;
         }
     }
 }
 
 impl Clock for Cloud {
     fn now(&self) -> Timestamp {
-        START + self.epoch.elapsed()
+        self.true_now() + self.skew
     }
 
     fn random(&self) -> Nonce {
@@ -208,7 +257,12 @@ impl Notifier for Cloud {
 
 impl Metrics for Cloud {
     fn count(&self, metric: Metric, count: usize, _job: Option<&Job>) {
-        let now = self.now();
-        self.state().trace.push((now, Happening::Metric(metric, count)));
+        self.state().trace.push((self.true_now(), Happening::Metric(metric, count)));
+    }
+
+    fn planned(&self, secret: &SecretId, step: &Step) {
+        self.state().witness(self.true_now(), || {
+            Happening::Planned(secret.clone(), Box::new(step.clone()))
+        });
     }
 }

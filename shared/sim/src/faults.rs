@@ -1,6 +1,6 @@
 //! The calls that can go wrong, and the ways in which they do.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use undrift_core::{Fault, FaultKind, SecretId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,12 +26,25 @@ pub enum Call {
     Notify,
 }
 
+impl Call {
+    pub fn writes_to_store(self) -> bool {
+        matches!(self, Self::Recover | Self::Create | Self::PutSetting | Self::PutValue)
+    }
+}
+
+/// Decides, call by call, what goes wrong.
+pub type Weather = Box<dyn FnMut(Call, Option<&SecretId>, Timestamp) -> Option<Effect> + Send>;
+
 #[derive(Clone, Debug)]
 pub enum Effect {
     Fail(Fault),
     /// The call takes effect, and its answer is lost.
     ApplyThenTimeOut,
     Slow(SignedDuration),
+    /// The caller is frozen for this long once it has the answer.
+    Stall(SignedDuration),
+    CrashBefore,
+    CrashAfter,
 }
 
 /// A standing order for some calls to go wrong.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use undrift_core::{
-    Aspect, Fault, FaultKind, Identity, Lineage, Observation, Owner, Secret, SecretId, Setting,
-    VersionId,
+    Actor, Aspect, Fault, FaultKind, Identity, Job, Lineage, Observation, Origin, Owner, Secret,
+    SecretId, Setting, VersionId,
 };
 use undrift_engine::ports::Clock;
 
@@ -224,9 +224,39 @@ impl Cloud {
         self.state().secrets.by_name.get(&id).filter(|secret| !secret.is_gone(now)).cloned()
     }
 
+    /// Whether it is there, with no deletion, recovery or purge under way.
+    pub fn is_settled(&self, name: &str) -> bool {
+        self.secret(name).is_some_and(|it| it.purged.is_none() && it.settles <= self.now())
+    }
+
+    /// The job that intake makes of an event. With a principal, the event says who deleted or
+    /// changed the secret into the state that it is in.
+    pub fn event(&self, name: &str, principal: Option<&str>) -> Job {
+        let (now, secret) = (self.now(), self.secret(name));
+        let mut job =
+            Job::new(self.random(), name.parse().expect("a valid name"), Origin::Event, now);
+        let live = secret.as_ref().is_some_and(|secret| secret.deleted.is_none());
+        let author = if live { &mut job.changed_by } else { &mut job.deleted_by };
+        *author = principal.map(|principal| Actor {
+            principal: principal.into(),
+            role: None,
+            address: None,
+            agent: None,
+            at: Some(now),
+            event: Some(self.random().to_string().into()),
+            target: secret.map(|it| it.identity).filter(|_| self.manner == Manner::Aws),
+        });
+        job
+    }
+
     /// The store as it is now, for a later read or listing to lag behind at.
     pub fn past(&self) -> Past {
         Past(self.state().secrets.by_name.clone())
+    }
+
+    /// Makes the store as it was, as purging everything and restoring backups would.
+    pub fn roll_back(&self, past: Past) {
+        self.state().secrets.by_name = past.0;
     }
 
     /// Makes listings show the past, or with `None` the present again.

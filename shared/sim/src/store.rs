@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use undrift_core::{
     Aspect, Baseline, Create, Fault, FaultKind, Identity, Manifest, Observation, Order, Quirks,
     Reapply, SecretId, Snapshot, ValueSource, VersionId,
@@ -13,7 +13,7 @@ use undrift_engine::ports::{Clock, Listing, Store};
 
 use crate::cloud::State;
 use crate::secrets::{StoredSecret, setting};
-use crate::{Call, Cloud, Manner};
+use crate::{Call, Cloud, Happening, Manner};
 
 const PAGE: usize = 100;
 
@@ -98,7 +98,12 @@ impl Cloud {
 impl Store for Cloud {
     fn quirks(&self) -> Quirks {
         let vault = self.manner == Manner::Azure;
-        Quirks { cannot_rewind: vault, recreates_in_place: vault, hides_secrets: vault }
+        Quirks {
+            cannot_rewind: vault,
+            recreates_in_place: vault,
+            hides_secrets: vault,
+            audit_delay: SignedDuration::from_mins(if vault { 10 } else { 0 }),
+        }
     }
 
     async fn list(&self, cursor: Option<&str>) -> Result<Listing, Fault> {
@@ -135,9 +140,15 @@ impl Store for Cloud {
                 }
                 _ => &state.secrets.by_name,
             };
-            Ok(by_name
+            let seen = by_name
                 .get(secret)
-                .map_or(Observation::Gone, |stored| stored.observe(self.manner, secret, true, now)))
+                .map_or(Observation::Gone, |stored| stored.observe(self.manner, secret, true, now));
+            state.witness(now, || Happening::Seen {
+                by: self.process,
+                secret: secret.clone(),
+                gone: seen == Observation::Gone,
+            });
+            Ok(seen)
         })
         .await
         .unwrap_or_else(Observation::Unreadable)
@@ -251,7 +262,10 @@ impl Store for Cloud {
                 let content = settings.get(aspect);
                 state.usable(&aspect.to_string(), content)?;
                 let stored = state.live(self.manner, secret, &parts.identity, now)?;
+                let outdated = stored.versions.last().map(|(id, _)| id) != parts.current.as_ref();
                 match content {
+                    // A vault's settings belong to the version that the call names.
+                    _ if outdated && self.manner == Manner::Azure => return Err(conflict()),
                     _ if *aspect == Aspect::Rotation && stored.rotating => return Err(conflict()),
                     Some(content) => stored.settings.insert(aspect.clone(), content.clone()),
                     None if matches!(aspect, Aspect::Replica(_)) => None,

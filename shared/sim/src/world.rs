@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use undrift_core::{Actor, Job, Origin, Reach};
+use undrift_core::{Job, Reach};
 use undrift_engine::ports::Clock;
 use undrift_engine::{Delivery, Engine, Host};
 
@@ -50,36 +50,10 @@ impl World {
         self.engine = Engine::new(self.cloud.ports(), self.host.clone());
     }
 
-    /// Queues the job that intake makes of an event. With a principal, the event says who deleted
-    /// or changed the secret into the state that it is in.
-    ///
-    /// # Panics
-    /// If `name` is not a valid name.
+    /// Queues the job that [`Cloud::event`] gives.
     pub fn event(&self, name: &str, principal: Option<&str>) -> Job {
-        let job = self.lost_event(name, principal);
+        let job = self.cloud.event(name, principal);
         self.cloud.enqueue(&job.encode());
-        job
-    }
-
-    /// As [`World::event`], without queueing it.
-    ///
-    /// # Panics
-    /// If `name` is not a valid name.
-    pub fn lost_event(&self, name: &str, principal: Option<&str>) -> Job {
-        let (now, secret) = (self.cloud.now(), self.cloud.secret(name));
-        let mut job =
-            Job::new(self.cloud.random(), name.parse().expect("a valid name"), Origin::Event, now);
-        let live = secret.as_ref().is_some_and(|secret| secret.deleted.is_none());
-        let author = if live { &mut job.changed_by } else { &mut job.deleted_by };
-        *author = principal.map(|principal| Actor {
-            principal: principal.into(),
-            role: None,
-            address: None,
-            agent: None,
-            at: Some(now),
-            event: Some(self.cloud.random().to_string().into()),
-            target: secret.map(|it| it.identity).filter(|_| self.cloud.manner == Manner::Aws),
-        });
         job
     }
 
@@ -99,10 +73,8 @@ impl World {
             if sweeping {
                 self.next_sweep = self.next_sweep.map(|at| at + Self::SWEEP_PERIOD);
             }
-            tokio::select! {
-                biased;
-                () = self.cloud.crashed.notified() => self.restart(),
-                () = self.run_functions(sweeping) => {}
+            if self.cloud.survive(self.run_functions(sweeping)).await.is_none() {
+                self.restart();
             }
         }
     }

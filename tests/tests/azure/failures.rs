@@ -214,3 +214,28 @@ async fn a_notice_is_logged_while_the_webhook_is_down_and_posted_once_it_is_up()
     app.webhook.call("POST /accept");
     assert_eq!(app.await_notices(1).await, ["restored"]);
 }
+
+#[tokio::test]
+async fn a_throttled_page_is_tried_again_and_hides_no_deletion() {
+    let app = enrolled().await;
+    app.vault.rule(&json!({ "path": "^/secrets$", "times": 2, "status": 429, "retryAfter": 0 }));
+    app.shell.run("sweep").exits(0);
+    app.vault.rule(&json!({ "path": "^/secrets$", "status": 429, "retryAfter": 0 }));
+    app.vault.delete(DB);
+    assert!(!app.tick());
+    assert_eq!(app.await_notices(1).await, ["restored"]);
+}
+
+#[tokio::test]
+async fn a_vault_that_only_the_local_file_lists_is_not_passed_off_as_protected() {
+    let app = enrolled().await;
+    let file = std::fs::read_to_string(app.shell.path("undrift.toml")).unwrap();
+    app.shell.write(
+        "undrift.toml",
+        file.replace("vaults = [", &format!("vaults = [\"extra={}\", ", app.other.url())),
+    );
+    for command in ["config push", "plan", "sweep"] {
+        app.shell.run(command).fails_with(&["did not cover the vault extra"]);
+    }
+    assert!(app.shell.run("status").exits(1).stderr.contains("the vault extra"));
+}

@@ -183,3 +183,21 @@ async fn a_retirement_by_command_or_by_the_pipeline_stands() {
     assert_eq!(app.vault.requests("POST", "/recover").len(), 0);
     assert_eq!(app.shell.status("pay/keys/signing")["snapshots"], json!([]));
 }
+
+#[tokio::test]
+async fn an_older_version_that_was_disabled_comes_back_disabled() {
+    let (app, before) = enrolled("recreate_after = \"0s\"").await;
+    app.vault.send(
+        "PATCH /secrets/db",
+        &json!({ "version": before[0]["versions"][0]["id"], "attributes": { "enabled": false } }),
+    );
+    app.audit("SecretUpdate", DB);
+    let backed_up = |status: Value| {
+        status["snapshots"].as_array().unwrap().len() == 2 && status["state"] == "healthy"
+    };
+    undrift_tests::until("the backup", async || backed_up(app.shell.status(NAME)).then_some(()))
+        .await;
+    app.vault.purge(DB);
+    app.shell.run("sweep").exits(0);
+    assert_eq!(app.vault.item(DB)["versions"][0]["attributes"]["enabled"], false);
+}

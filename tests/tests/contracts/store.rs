@@ -159,8 +159,12 @@ async fn contract(store: &dyn Store, people: &impl People, prefix: &str) {
     let Observation::Live(listed) = record.identify(list(store).await[&secret].clone()) else {
         panic!("not listed")
     };
-    let Secret { versions, lineage, .. } = second.clone();
-    assert_eq!(Secret { read_directly: true, versions, lineage, ..listed }, second);
+    let Secret { versions, lineage, mut settings, .. } = second.clone();
+    settings.retain(|aspect, _| aspect.is_listed());
+    assert_eq!(
+        Secret { read_directly: true, versions, lineage, ..listed },
+        Secret { settings, ..second.clone() }
+    );
 
     people.delete(name).await;
     let deleted = store.observe(&secret).await;
@@ -305,5 +309,17 @@ async fn key_vault_tells_versions_of_one_second_apart_by_the_listing() {
             (&number.to_string(), &record.baseline.as_ref().unwrap().identity)
         );
         assert_ne!(earlier.replace(seen.version.clone()).as_ref(), Some(&seen.version));
+    }
+}
+
+#[tokio::test]
+async fn key_vault_reads_again_once_the_second_of_a_new_version_is_over() {
+    let (vault, identity) = (Resource::new("vaults", &json!({})), Resource::principal(&["repair"]));
+    for (name, created, reads) in
+        [("old", 1_700_000_000, 1), ("new", jiff::Timestamp::now().as_second() + 2, 2)]
+    {
+        vault.put_with(&format!("secrets/{name}"), &json!({ "created": created }));
+        live(&identity.store(&vault), &format!("pay/secrets/{name}")).await;
+        assert_eq!(vault.requests("GET", &format!("{name}/versions")).len(), reads);
     }
 }

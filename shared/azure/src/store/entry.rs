@@ -85,6 +85,12 @@ impl Entry {
             .collect()
     }
 
+    /// Changes with whatever is done to this version, such as narrowing a key's operations.
+    pub fn state(&self) -> String {
+        let updated = self.updated().map_or(0, Timestamp::as_second);
+        format!("{}:{updated}:{}", self.version(), self.attributes.enabled != Some(false))
+    }
+
     /// The item at `url`, as far as its current version shows it.
     pub fn secret(&self, url: String, read_directly: bool) -> Secret {
         Secret {

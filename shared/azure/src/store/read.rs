@@ -2,13 +2,20 @@
 
 use std::sync::atomic::Ordering;
 
-use undrift_core::{Fault, FaultKind, Identity, Lineage, Observation, Secret, SecretId, VersionId};
+use jiff::{SignedDuration, Timestamp};
+use undrift_core::{
+    Aspect, Fault, FaultKind, Identity, Lineage, Observation, Secret, SecretId, VersionId,
+};
 
 use super::OpenVault;
-use super::entry::Entry;
+use super::entry::{Entry, weigh};
 use super::shelf::{Entries, List};
 use crate::fault::{Failure, permanent};
 use crate::item::{Item, Kind, id_at};
+
+const PAGE_RETRIES: usize = 2;
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_PAGE_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
 /// A live item: the version that is current, and all of them.
 pub struct Live {
@@ -91,7 +98,17 @@ impl OpenVault {
         list: List<'_>,
         link: Option<&str>,
     ) -> Result<(Vec<(SecretId, Observation)>, Option<String>), Fault> {
-        let page = self.page(kind, list, link).await?;
+        // No attempt is counted for a listing, and one failed page would hide all that follow.
+        let mut page = self.page(kind, list, link).await;
+        for _ in 0..PAGE_RETRIES {
+            let Err(Failure { status: 429 | 500.., fault, .. }) = &page else { break };
+            tokio::time::sleep(
+                fault.retry_after.unwrap_or(SECOND).min(LONGEST_PAGE_WAIT).unsigned_abs(),
+            )
+            .await;
+            page = self.page(kind, list, link).await;
+        }
+        let page = page?;
         let listed = |entry: &Entry| {
             let id = id_at(&self.vault.name, entry.url())?;
             let url = self.url_of(kind, Item::parse(id.as_str())?.name);
@@ -150,14 +167,27 @@ impl OpenVault {
 
     pub async fn observe(&self, item: Item<'_>) -> Result<Observation, Fault> {
         let url = self.url_of(item.kind, item.name);
-        if let Some(live) = self.live(item).await? {
-            return Ok(Observation::Live(Secret {
+        let (asked, mut live) = (Timestamp::now(), self.live(item).await?);
+        // Another version can still come in the same second, and no listing would ever show it.
+        if let Some(over) = live
+            .as_ref()
+            .map(|it| it.current.created() + SECOND * 2)
+            .filter(|over| (asked..asked + SECOND * 4).contains(over))
+        {
+            tokio::time::sleep(over.duration_since(asked).unsigned_abs()).await;
+            live = self.live(item).await?;
+        }
+        if let Some(live) = live {
+            let mut secret = Secret {
                 identity: Identity(format!("{url}#{}", live.all[0].version()).into()),
                 version: Some(live.version()),
                 versions: live.all.iter().map(|it| VersionId(it.version().into())).collect(),
                 lineage: Lineage::Versions { made: live.current.created() },
                 ..live.current.secret(url, true)
-            }));
+            };
+            let states = live.all.iter().map(Entry::state).collect::<Vec<_>>().join(" ");
+            secret.settings.extend(weigh([(Aspect::Versions, states)].into()));
+            return Ok(Observation::Live(secret));
         }
         match self.deleted(item).await? {
             Some(entry) => Ok(own(item, entry)?.recoverable(url, true)),

@@ -8,12 +8,13 @@ use crate::{
     ParkReason, Retirement, Secret, Selection, Write,
 };
 
-/// Under `retired_by`, how long a deletion of unknown authorship waits for its event.
+/// Under `retired_by`, how long a deletion of unknown authorship waits for its event, on top of
+/// the store's own delay.
 const AUTHOR_WAIT: SignedDuration = SignedDuration::from_mins(5);
 /// How far an event's time may be from that of the deletion that it reports.
 const SAME_DELETION: SignedDuration = SignedDuration::from_mins(1);
-/// Where a second create would add a version, how long reads must miss one that may have happened.
-const UNCLEAR_CREATE: SignedDuration = SignedDuration::from_mins(5);
+/// In a store that hides secrets, how long reads must miss a write before it is taken to have failed.
+const LONGEST_HIDING: SignedDuration = SignedDuration::from_mins(5);
 
 impl Case<'_> {
     pub(super) fn deleted(
@@ -74,12 +75,16 @@ impl Case<'_> {
             self.intent(),
             Some(Intent { write: Write::Recover { .. }, accepted: Some(_) })
         );
-        match self.wait_while_gone(self.policy.config.recreate_after)? {
-            _ if recovering => {
-                Some(Step::Fail(waiting("its recovery was accepted and does not show yet")))
-            }
-            wait => self.wish().is_none().then_some(wait),
+        let length = self.policy.config.recreate_after;
+        if recovering {
+            let length =
+                if self.policy.quirks.hides_secrets { length.max(LONGEST_HIDING) } else { length };
+            let poll = || Step::Fail(waiting("its recovery was accepted and does not show yet"));
+            return self.wait_while_gone(length).map(|_| poll());
         }
+        // A restore that is asked for need not wait, as it fails harmlessly if the name is held.
+        let restorable = self.record.baseline.as_ref().is_some_and(|it| self.loss(it).is_none());
+        self.wait_while_gone(length).filter(|_| self.wish().is_none() || !restorable)
     }
 
     fn wait_while_gone(&self, length: SignedDuration) -> Option<Step> {
@@ -101,7 +106,7 @@ impl Case<'_> {
             Some(Intent { accepted, .. }) if *accepted >= opened => {
                 Some(Step::Fail(waiting("it was created, and does not show yet")))
             }
-            Some(_) => self.wait_while_gone(UNCLEAR_CREATE),
+            Some(_) => self.wait_while_gone(LONGEST_HIDING),
         };
         wait.map_or_else(|| self.write(Write::Create(spec), false), Plan::from)
     }
@@ -136,7 +141,7 @@ impl Case<'_> {
         let author = author.map(|actor| (actor, self.deleted_this(actor, identity, stamp)));
         let author = author.filter(|(_, certain)| *certain != Some(false));
         let since = self.record.incident().and_then(|incident| incident.down_since);
-        let until = since.unwrap_or(self.now) + AUTHOR_WAIT;
+        let until = since.unwrap_or(self.now) + self.policy.quirks.audit_delay + AUTHOR_WAIT;
         match author {
             Some((actor, Some(true))) if selection.retired_by.iter().any(|it| actor.is(it)) => {
                 Some(Step::Retire(Retirement::DeletedBy(actor.principal.clone())))
@@ -177,6 +182,8 @@ impl Case<'_> {
             "a version that it has seen"
         } else if last.disabled && !baseline.settings.contains_key(&Aspect::Disabled) {
             "a disabling that it has seen"
+        } else if last.differences.contains_key(&Aspect::Versions) {
+            "a change to one of its versions"
         } else {
             return None;
         };

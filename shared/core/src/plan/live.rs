@@ -97,8 +97,11 @@ impl Case<'_> {
 
         let mut verdicts = Verdicts::default();
         for (aspect, difference) in differences {
-            if *aspect == Aspect::Disabled || aspect.is_date() && secret.version != baseline.version
-            {
+            let new_version =
+                self.policy.quirks.cannot_rewind && secret.version != baseline.version;
+            let its_own =
+                new_version && (aspect.is_date() || selection.on_config_change == OnChange::Follow);
+            if its_own || matches!(aspect, Aspect::Disabled | Aspect::Versions) {
                 verdicts.follow.insert(aspect.clone());
                 continue;
             }

@@ -4,7 +4,7 @@ use test_case::test_matrix;
 use undrift_core::{Aspect, FaultKind, State};
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, Scene, assert_whole, furnished};
+use undrift_simulation::scene::{DB, Scene, assert_whole, furnished};
 
 fn strip(world: &World) {
     for aspect in
@@ -111,7 +111,7 @@ async fn with_no_key_it_is_restored_and_what_was_stripped_is_reported() {
     let mut world = World::new(Aws, 1);
     world.host.reach.key = None;
     world.restart();
-    world.cloud.create(DB, Some("first"), undrift_tests::scene::PROTECT);
+    world.cloud.create(DB, Some("first"), undrift_simulation::scene::PROTECT);
     world.cloud.set(DB, Aspect::Policy, Some("only the application"));
     world.pass("1m").await;
     strip(&world);

@@ -4,7 +4,7 @@ use test_case::test_matrix;
 use undrift_core::{Aspect, FaultKind, State};
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, Scene, assert_whole, furnished, protected, protected_by};
+use undrift_simulation::scene::{DB, Scene, assert_whole, furnished, protected, protected_by};
 
 /// Runs a story once for each crash point within its first `window`, and returns how many there were.
 async fn at_every_point(

@@ -5,8 +5,8 @@ use undrift_core::{Aspect, Config, Fault, FaultKind, ParkReason, State};
 use undrift_engine::Action;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{
+use undrift_simulation::id;
+use undrift_simulation::scene::{
     DB, Scene, assert_whole, copying, furnished, operator, protected, protected_by,
 };
 

@@ -5,8 +5,8 @@ use undrift_core::{FaultKind, Refusal, State};
 use undrift_engine::Error;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, protected_by, time};
+use undrift_simulation::id;
+use undrift_simulation::scene::{DB, PROTECT, Scene, operator, protected, protected_by, time};
 
 #[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
@@ -206,7 +206,7 @@ async fn a_pipelines_deletion_retires_it_even_when_the_sweep_sees_it_first(manne
     for late in ["0s", "8m"] {
         let mut world = with_pipeline(manner).await;
         world.cloud.schedule_deletion(DB);
-        let event = world.lost_event(DB, Some(PIPELINE));
+        let event = world.cloud.event(DB, Some(PIPELINE));
         world.pass(late).await;
         world.cloud.enqueue(&event.encode());
         world.pass("1d").await;
@@ -230,6 +230,8 @@ async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_w
     world.cloud.schedule_deletion(DB);
     world.pass("8m").await;
     assert!(!world.is_live(DB));
+    world.pass("8m").await;
+    assert_eq!(world.is_live(DB), manner == Aws, "a vault's audit record can be ten minutes late");
     world.pass("30m").await;
     assert!(world.is_live(DB));
 }
@@ -239,7 +241,7 @@ async fn anyone_elses_deletion_is_repaired_at_once_and_an_unknown_ones_after_a_w
 async fn a_pipelines_deletion_does_not_retire_a_later_namesake(manner: Manner) {
     let mut world = with_pipeline(manner).await;
     world.cloud.force_delete(DB);
-    let event = world.lost_event(DB, Some(PIPELINE));
+    let event = world.cloud.event(DB, Some(PIPELINE));
     world.cloud.enqueue(&event.encode());
     world.pass("10m").await;
     world.cloud.create(DB, Some("second"), &[]);

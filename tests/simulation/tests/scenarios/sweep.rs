@@ -5,7 +5,7 @@ use undrift_core::{FaultKind, State};
 use undrift_engine::ports::Metric;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::scene::{DB, PROTECT, Scene, protected, time};
+use undrift_simulation::scene::{DB, PROTECT, Scene, protected, time};
 
 fn name(number: usize) -> String {
     format!("prod/s{number:05}")

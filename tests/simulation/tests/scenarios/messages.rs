@@ -6,8 +6,8 @@ use undrift_engine::ports::{Key, Ledger};
 use undrift_engine::{Delivery, Disposition, Pick};
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected, time};
+use undrift_simulation::id;
+use undrift_simulation::scene::{DB, PROTECT, Scene, operator, protected, time};
 
 /// Delivers whatever is queued as one batch, with this long to handle it.
 async fn deliver(world: &World, allowed: &str) -> Vec<Disposition> {

@@ -5,8 +5,8 @@ use undrift_core::{Aspect, EscrowState, FaultKind, ParkReason, State};
 use undrift_engine::ports::Escrow;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, copying, operator, protected, protected_by};
+use undrift_simulation::id;
+use undrift_simulation::scene::{DB, PROTECT, Scene, copying, operator, protected, protected_by};
 
 async fn snapshots(world: &World) -> usize {
     world.status(DB).await.snapshots.unwrap().len()

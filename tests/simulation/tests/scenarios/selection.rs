@@ -5,7 +5,7 @@ use undrift_core::{Aspect, Config, FaultKind, State};
 use undrift_engine::Action;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, PROTECT, Scene, protected};
+use undrift_simulation::scene::{DB, PROTECT, Scene, protected};
 
 const RULES: &str = r#"
     [[protect]]

@@ -5,8 +5,8 @@ use undrift_engine::ports::Metric;
 use undrift_engine::{Error, Pick};
 use undrift_sim::Manner::Azure;
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{
+use undrift_simulation::id;
+use undrift_simulation::scene::{
     DB, PROTECT, Scene, furnished, gaps, operator, protected, protected_by, time,
 };
 
@@ -218,11 +218,85 @@ async fn an_older_version_is_refused_while_the_name_is_held() {
 
 #[tokio::test(start_paused = true)]
 async fn a_namesake_that_was_deleted_before_it_was_seen_live_is_not_recovered() {
+    for first_seen_gone in [true, false] {
+        let mut world = protected(Azure).await;
+        world.pause(None, "10m").await;
+        if first_seen_gone {
+            world.purge(DB);
+        } else {
+            world.delete(DB);
+        }
+        world.pass("30s").await;
+        if !first_seen_gone {
+            world.cloud.force_delete(DB);
+        }
+        world.cloud.create(DB, Some("theirs"), &[]);
+        world.cloud.schedule_deletion(DB);
+        world.pass("1d").await;
+        assert_eq!((world.writes(), world.state(DB).await), (0, State::Drifted));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_gives_the_last_time_before_the_purge_that_the_backup_was_current() {
     let mut world = protected(Azure).await;
+    let seen = world.status(DB).await.escrowed_at.unwrap();
     world.purge(DB);
-    world.pass("30s").await;
-    world.cloud.create(DB, Some("theirs"), &[]);
+    world.pass("5m").await;
+    assert!(world.cloud.notices()[0].to_string().contains(&format!("current at {seen:.0}")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_or_recovery_that_outlasts_the_grace_is_still_seen_through() {
+    let mut world =
+        protected_by(Azure, "recreate_after = \"0s\"\n[[protect]]\nescrow = false").await;
+    world.cloud.slow_transitions(time("40s"));
+    world.delete(DB);
+    world.pass("30m").await;
+    assert_eq!((world.writes(), world.notice_kinds()), (1, vec!["parked", "restored"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn restore_during_a_slow_deletion_waits_for_it() {
+    let mut world = protected_by(Azure, "[[protect]]\nescrow = false").await;
+    world.cloud.slow_transitions(time("40s"));
     world.cloud.schedule_deletion(DB);
-    world.pass("1d").await;
-    assert_eq!((world.writes(), world.state(DB).await), (0, State::Drifted));
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
+    world.pass("5m").await;
+    assert_eq!(world.notice_kinds(), ["restored"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_version_is_not_given_the_old_ones_settings_after_a_deletion() {
+    for between in ["0s", "10s"] {
+        let mut world = furnished(Azure, "").await;
+        world.cloud.put_value(DB, "plain");
+        world.cloud.edit(DB, |secret| secret.settings.clear());
+        world.event(DB, None);
+        if between != "0s" {
+            world.pass(between).await;
+        }
+        world.delete(DB);
+        world.pass("10m").await;
+        assert_eq!(
+            (world.cloud.secret(DB).unwrap().settings, world.state(DB).await),
+            ([].into(), State::Healthy)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_older_backup_that_a_person_restored_is_believed() {
+    let mut world = protected(Azure).await;
+    let good = world.cloud.past();
+    world.cloud.put_value(DB, "bad");
+    world.pass("5m").await;
+    world.cloud.roll_back(good);
+    world.pass("10m").await;
+    world.purge(DB);
+    world.pass("5m").await;
+    assert_eq!(
+        (world.value(DB).unwrap().as_str(), world.state(DB).await),
+        ("first", State::Healthy)
+    );
 }

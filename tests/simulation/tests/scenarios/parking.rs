@@ -6,8 +6,8 @@ use undrift_engine::Pick;
 use undrift_engine::ports::Metric;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{DB, PROTECT, Scene, operator, protected};
+use undrift_simulation::id;
+use undrift_simulation::scene::{DB, PROTECT, Scene, operator, protected};
 
 /// [`DB`] is deleted and parked after three denials, which last.
 async fn parked(manner: Manner) -> World {

@@ -5,7 +5,7 @@ use undrift_core::{Aspect, Event, FaultKind, Owner, ParkReason, State};
 use undrift_engine::ports::Metric;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, PROTECT, Scene, protected, protected_by};
+use undrift_simulation::scene::{DB, PROTECT, Scene, protected, protected_by};
 
 #[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
@@ -65,7 +65,7 @@ async fn many_events_in_many_workers_make_one_restore_and_one_notice(manner: Man
 async fn a_late_event_is_kept_in_the_history_and_not_blamed_for_the_next_deletion(manner: Manner) {
     let mut world = protected(manner).await;
     world.cloud.schedule_deletion(DB);
-    let late = world.lost_event(DB, Some("role/late"));
+    let late = world.cloud.event(DB, Some("role/late"));
     world.pass("5m").await;
     world.cloud.enqueue(&late.encode());
     world.pass("1m").await;
@@ -184,7 +184,7 @@ async fn replicas_and_service_owned_secrets_are_reported_with_no_writes_or_retri
         world.cloud.edit(DB, |secret| secret.owner = Some(owner));
         world.pass("1m").await;
         world.delete(DB);
-        world.engine.restore(&undrift_tests::id(DB), None, &"someone".into()).await.unwrap();
+        world.engine.restore(&undrift_simulation::id(DB), None, &"someone".into()).await.unwrap();
         world.pass("1m").await;
         let reads = world.count(Call::Observe);
         world.pass("1h").await;

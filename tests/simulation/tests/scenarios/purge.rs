@@ -5,8 +5,8 @@ use undrift_core::{Aspect, FaultKind, ParkReason, State, VersionId};
 use undrift_engine::Pick;
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, Trouble, World};
-use undrift_tests::id;
-use undrift_tests::scene::{
+use undrift_simulation::id;
+use undrift_simulation::scene::{
     DB, PROTECT, Scene, assert_whole, copying, furnished, operator, protected,
 };
 

@@ -4,7 +4,7 @@ use test_case::test_matrix;
 use undrift_core::{FaultKind, ParkReason, State};
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
-use undrift_tests::scene::{DB, Scene};
+use undrift_simulation::scene::{DB, Scene};
 
 const CREATE: &str = "create = { random = 40 }";
 

@@ -1,0 +1,283 @@
+//! What people do during the storm, and the events that tell of it.
+
+use std::rc::Rc;
+
+use fastrand::Rng;
+use jiff::SignedDuration;
+use tokio::task::spawn_local;
+use undrift_core::{Aspect, Job, Pause};
+use undrift_engine::ports::{Clock, Key, Ledger};
+use undrift_engine::{Engine, Error, Pick};
+use undrift_sim::{Cloud, Manner, Past};
+
+use super::hazards::{Hazard, LISTING_LAG, READ_LAG, up_to};
+use super::history::{Line, Stage};
+use super::plot::{BYSTANDER, PIPELINE, VALUE};
+use super::stage::{Run, sleep};
+use crate::id;
+use crate::scene::{PROTECT, operator};
+
+const PAUSE: SignedDuration = SignedDuration::from_mins(6);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Deed {
+    Create,
+    Delete,
+    DeleteByPipeline,
+    Purge,
+    Rotate,
+    Retag,
+    /// Strips a setting, and deletes a moment later.
+    TearDown,
+    /// Purges, and makes a tagged namesake.
+    Replace,
+    /// The same, with no tag.
+    ReplaceByStranger,
+    RestoreByHand,
+    /// Disables or enables.
+    Toggle,
+    TagOff,
+    // The rest are an operator's commands.
+    Retire,
+    Reinstate,
+    Pause,
+    PauseAll,
+    Resume,
+    Accept,
+    Redrive,
+    Restore,
+    RestoreOlder,
+    /// Stands for a flood among other secrets.
+    TripMassGuard,
+}
+
+impl Deed {
+    pub const ALL: [Self; 21] = {
+        #[allow(clippy::enum_glob_use, reason = "it is the list of them")]
+        use Deed::*;
+        [
+            Delete,
+            DeleteByPipeline,
+            Purge,
+            Rotate,
+            Retag,
+            TearDown,
+            Replace,
+            ReplaceByStranger,
+            RestoreByHand,
+            Toggle,
+            TagOff,
+            Retire,
+            Reinstate,
+            Pause,
+            PauseAll,
+            Resume,
+            Accept,
+            Redrive,
+            Restore,
+            RestoreOlder,
+            TripMassGuard,
+        ]
+    };
+}
+
+pub fn team() -> Aspect {
+    Aspect::Tag("team".into())
+}
+
+fn make(run: &Run, name: &str, tagged: bool) {
+    run.cloud.create(
+        name,
+        Some(&format!("{VALUE}{}", run.cloud.random())),
+        if tagged { PROTECT } else { &[] },
+    );
+    run.cloud.set(name, team(), Some("ours"));
+    run.cloud.set(name, run.plot.guard(), Some("guard"));
+}
+
+pub fn furnish(run: &Run) {
+    for name in run.plot.secrets.iter().chain([&BYSTANDER]) {
+        make(run, name, *name != BYSTANDER);
+        run.note(Line::Did(name, Deed::Create, run.cloud.secret(name).map(Box::new)));
+    }
+}
+
+/// Deeds come in bursts, so that they land in the middle of each other's repairs.
+fn gap(rng: &mut Rng) -> SignedDuration {
+    let longest = [80, 400, 5000, 40_000, 150_000, 300_000][rng.usize(..6)];
+    SignedDuration::from_millis(rng.i64(0..longest))
+}
+
+pub async fn act(run: &Rc<Run>, mut rng: Rng) {
+    if run.plot.manner == Manner::Azure && run.strikes(Hazard::SlowDelete, 1, &mut rng) {
+        run.cloud.slow_transitions(up_to(&mut rng, SignedDuration::from_secs(40)));
+    }
+    let (names, mut command) = (run.plot.names(), None::<tokio::task::JoinHandle<()>>);
+    for _ in 0..rng.usize(2..14) {
+        sleep(gap(&mut rng)).await;
+        let deed = *rng.choice(&run.plot.deeds).unwrap();
+        let name = if rng.bool() { names[0] } else { *rng.choice(&names).unwrap() };
+        if run.cloud.now() >= run.calm {
+            break;
+        } else if deed < Deed::Retire {
+            meddle(run, name, deed, &mut rng).await;
+        } else if command.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) {
+            command = Some(spawn_local(operate(run.clone(), name, deed, rng.fork())));
+        }
+        if rng.u8(..4) == 0 {
+            let (run, (cloud, engine)) = (run.clone(), run.process(8, &mut rng));
+            let later = up_to(&mut rng, run.calm.duration_since(run.cloud.now()).abs());
+            spawn_local(async move {
+                sleep(later).await;
+                cloud.survive(run.show(&engine, Stage::Storm)).await
+            });
+        }
+    }
+    if let Some(command) = command {
+        command.await.unwrap();
+    }
+}
+
+/// Does nothing where the service would refuse.
+async fn meddle(run: &Rc<Run>, name: &'static str, deed: Deed, rng: &mut Rng) {
+    let cloud = &run.cloud;
+    let (there, live) = (cloud.is_settled(name), is_live(cloud, name));
+    let (past, listing) = (cloud.past(), cloud.past());
+    match deed {
+        Deed::Delete | Deed::DeleteByPipeline if live => cloud.schedule_deletion(name),
+        Deed::Purge if there => cloud.force_delete(name),
+        Deed::Rotate if live => cloud.put_value(name, &format!("{VALUE}{}", cloud.random())),
+        Deed::Retag if live => cloud.set(name, team(), Some(&format!("team-{}", rng.u16(..)))),
+        Deed::TearDown if live => cloud.set(name, run.plot.guard(), None),
+        Deed::RestoreByHand if there && !live => cloud.restore_by_hand(name),
+        Deed::TagOff if live && run.plot.rule.is_none() => {
+            cloud.set(name, Aspect::Tag("undrift".into()), Some("off"))
+        }
+        Deed::Toggle if live && run.plot.manner == Manner::Azure => {
+            let enabled = !cloud.secret(name).unwrap().settings.contains_key(&Aspect::Disabled);
+            cloud.set(name, Aspect::Disabled, enabled.then_some("disabled"));
+        }
+        Deed::Replace | Deed::ReplaceByStranger if cloud.secret(name).is_none() => {
+            make(run, name, deed == Deed::Replace && name != BYSTANDER);
+        }
+        Deed::Replace | Deed::ReplaceByStranger if there => {
+            Box::pin(meddle(run, name, Deed::Purge, rng)).await;
+            sleep(SignedDuration::from_secs(20) + gap(rng)).await;
+            if cloud.secret(name).is_none() && cloud.now() < run.calm {
+                Box::pin(meddle(run, name, deed, rng)).await;
+            }
+            return;
+        }
+        _ => return,
+    }
+    run.note(Line::Did(name, deed, cloud.secret(name).map(Box::new)));
+    let principal = if deed == Deed::DeleteByPipeline { PIPELINE } else { "role/someone" };
+    let event = cloud.event(name, Some(principal));
+    spawn_local(lag(run.clone(), event.clone(), past, listing, rng.fork()));
+    spawn_local(deliver(run.clone(), event, rng.fork()));
+    if deed == Deed::TearDown {
+        sleep(gap(rng).min(SignedDuration::from_secs(8))).await;
+        let end = if rng.u8(..4) == 0 { Deed::Purge } else { Deed::Delete };
+        Box::pin(meddle(run, name, end, rng)).await;
+    }
+}
+
+fn is_live(cloud: &Cloud, name: &str) -> bool {
+    cloud.is_settled(name) && cloud.secret(name).is_some_and(|it| it.deleted.is_none())
+}
+
+async fn deliver(run: Rc<Run>, event: Job, mut rng: Rng) {
+    if run.strikes(Hazard::EventLost, 3, &mut rng) {
+        return;
+    }
+    if run.strikes(Hazard::EventLate, 3, &mut rng) {
+        sleep(up_to(&mut rng, SignedDuration::from_mins(10))).await;
+    } else if run.strikes(Hazard::EventReordered, 2, &mut rng) {
+        sleep(gap(&mut rng)).await;
+    }
+    loop {
+        run.cloud.enqueue(
+            &Job { id: run.cloud.random(), queued: run.cloud.now(), ..event.clone() }.encode(),
+        );
+        if !(run.plot.hazards.contains(&Hazard::EventRepeated)
+            && rng.u8(..5) > 0
+            && run.strikes(Hazard::EventRepeated, 1, &mut rng))
+        {
+            return;
+        }
+        sleep(gap(&mut rng)).await;
+    }
+}
+
+/// Has reads or listings go back, for a while, to before a deed or to before its repair.
+async fn lag(run: Rc<Run>, event: Job, before: Past, listing: Past, mut rng: Rng) {
+    let (cloud, began) = (&run.cloud, run.cloud.now());
+    if run.strikes(Hazard::StaleListing, 3, &mut rng) {
+        cloud.list_from(Some(listing));
+        sleep(up_to(&mut rng, LISTING_LAG)).await;
+        cloud.list_from(None);
+    } else if run.strikes(Hazard::StaleRead, 2, &mut rng) {
+        let past = if rng.bool() { before } else { cloud.past() };
+        sleep(gap(&mut rng).min(READ_LAG / 2)).await;
+        cloud.read_from(past, rng.usize(1..=3));
+        cloud.enqueue(
+            &Job { id: cloud.random(), deleted_by: None, changed_by: None, ..event }.encode(),
+        );
+        sleep(READ_LAG - cloud.now().duration_since(began)).await;
+        cloud.read_from(cloud.past(), 0);
+    }
+}
+
+/// An operator runs a command again until it gives an answer.
+async fn operate(run: Rc<Run>, name: &'static str, deed: Deed, mut rng: Rng) {
+    let (cloud, engine) = run.process(7, &mut rng);
+    run.note(Line::Asked(name, deed));
+    let pause = Pause { until: run.cloud.now() + PAUSE, reason: "a test".into(), by: operator() };
+    loop {
+        match cloud.survive(command(&cloud, &engine, name, deed, pause.clone())).await {
+            None | Some(Err(Error::Fault(_) | Error::Contended(_))) => {
+                sleep(SignedDuration::from_secs(20)).await;
+                run.note(Line::Asked(name, deed));
+            }
+            Some(answer) => {
+                if answer.is_ok() && matches!(deed, Deed::Pause | Deed::PauseAll) {
+                    run.note(Line::Paused((deed == Deed::Pause).then_some(name), pause.until));
+                }
+                return run.note(Line::Answered(name, deed, answer.is_ok()));
+            }
+        }
+    }
+}
+
+async fn command(
+    cloud: &Cloud,
+    engine: &Engine,
+    name: &str,
+    deed: Deed,
+    pause: Pause,
+) -> Result<(), Error> {
+    let (secret, by) = (&id(name), &operator());
+    match deed {
+        Deed::Retire => engine.retire(secret, by, None).await,
+        Deed::Reinstate => engine.reinstate(secret, by).await,
+        Deed::Pause => engine.pause(Some(secret), pause).await,
+        Deed::PauseAll => engine.pause(None, pause).await,
+        Deed::Resume => engine.resume(None, by).await.and(engine.resume(Some(secret), by).await),
+        Deed::Accept => engine.accept(secret, by).await,
+        Deed::Redrive => engine.redrive(Pick::Named(&[name.to_owned()]), false).await.map(drop),
+        Deed::Restore => engine.restore(secret, None, by).await,
+        Deed::RestoreOlder => {
+            let snapshots =
+                engine.overview(Some(secret)).await?.secrets.remove(0).snapshots.unwrap();
+            engine.restore(secret, snapshots.last().and_then(|it| it.version.as_ref()), by).await
+        }
+        _ => {
+            let tripped = format!(
+                r#"{{"format":1,"begun":{{}},"tripped":"{}","announced":true}}"#,
+                cloud.now()
+            );
+            let revision = cloud.get(&Key::MassGuard).await?.map(|(_, revision)| revision);
+            Ok(cloud.put(&Key::MassGuard, &tripped, revision.as_ref()).await.map(drop)?)
+        }
+    }
+}

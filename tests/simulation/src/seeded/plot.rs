@@ -1,0 +1,114 @@
+//! What a seed decides before the run begins.
+
+use fastrand::Rng;
+use undrift_core::{Aspect, OnChange};
+use undrift_sim::Manner;
+
+use super::hazards::Hazard;
+use super::people::Deed;
+
+pub const PIPELINE: &str = "role/pipeline";
+/// Never selected.
+pub const BYSTANDER: &str = "bystander";
+/// Declared by `[[require]]`, and missing at the start.
+pub const REQUIRED: &str = "required";
+/// Starts every value, so that one is known wherever it turns up.
+pub const VALUE: &str = "value-7c1e9a";
+
+#[derive(Clone, Debug)]
+pub struct Plot {
+    pub seed: u64,
+    pub manner: Manner,
+    /// Protected and escrowed before anything goes wrong.
+    pub secrets: Vec<&'static str>,
+    /// `None` where the tag alone selects.
+    pub rule: Option<Rule>,
+    /// Whether there is a requirement, and whether it has `create`.
+    pub required: Option<bool>,
+    pub attempts: u32,
+    pub deeds: Vec<Deed>,
+    pub hazards: Vec<Hazard>,
+    /// Whether the calm lasts a day, so that the daily checks come round.
+    pub long: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rule {
+    pub repairs: bool,
+    pub values: OnChange,
+    pub settings: OnChange,
+    pub escrow: bool,
+    pub pipeline_retires: bool,
+}
+
+impl Plot {
+    pub fn of(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let manner = if rng.bool() { Manner::Aws } else { Manner::Azure };
+        let modes = [OnChange::Follow, OnChange::Follow, OnChange::Report, OnChange::Revert];
+        let rule = Rule {
+            repairs: rng.u8(..10) > 0,
+            values: modes[rng.usize(..if manner == Manner::Aws { 4 } else { 3 })],
+            settings: modes[rng.usize(..4)],
+            escrow: rng.u8(..10) > 0,
+            pipeline_retires: rng.u8(..5) == 0,
+        };
+        let mut deeds: Vec<_> = Deed::ALL.into_iter().filter(|_| rng.u8(..5) < 2).collect();
+        deeds.push([Deed::Delete, Deed::Purge, Deed::Rotate][rng.usize(..3)]);
+        Self {
+            seed,
+            manner,
+            secrets: ["a", "b"][..rng.usize(1..=2)].to_vec(),
+            rule: Some(rule).filter(|_| rng.u8(..3) > 0),
+            required: (rng.u8(..5) == 0).then(|| rng.u8(..4) > 0),
+            attempts: [2, 4, 12, 12][rng.usize(..4)],
+            deeds,
+            hazards: Hazard::ALL.into_iter().filter(|_| rng.u8(..5) < 2).collect(),
+            long: rng.u8(..100) == 0,
+        }
+    }
+
+    /// What is in force for the protected secrets.
+    pub fn policy(&self) -> Rule {
+        let (values, settings) = (OnChange::Follow, OnChange::Follow);
+        self.rule.unwrap_or(Rule {
+            repairs: true,
+            values,
+            settings,
+            escrow: true,
+            pipeline_retires: false,
+        })
+    }
+
+    /// What a teardown strips.
+    pub fn guard(&self) -> Aspect {
+        if self.manner == Manner::Aws { Aspect::Policy } else { Aspect::ContentType }
+    }
+
+    pub fn names(&self) -> Vec<&'static str> {
+        self.secrets
+            .iter()
+            .copied()
+            .chain(self.required.map(|_| REQUIRED))
+            .chain([BYSTANDER])
+            .collect()
+    }
+
+    pub fn config(&self) -> String {
+        let mut lines = vec![format!("[retry]\nattempts = {}", self.attempts)];
+        if let Some(Rule { repairs, values, settings, escrow, pipeline_retires }) = self.rule {
+            let on_delete = if repairs { "repair" } else { "report" };
+            let rule = format!(
+                "[[protect]]\ntags = {{ undrift = 'protect' }}\non_delete = '{on_delete}'\non_value_change = '{values:?}'\n\
+                 on_config_change = '{settings:?}'\nescrow = {escrow}"
+            );
+            lines.push(rule.to_lowercase());
+            lines.extend(pipeline_retires.then(|| format!("retired_by = ['{PIPELINE}']")));
+        }
+        if let Some(creates) = self.required {
+            lines.push(format!("[[require]]\nname = '{REQUIRED}'"));
+            lines.extend(creates.then(|| "create = { random = 16 }".to_owned()));
+        }
+        lines.join("\n")
+    }
+}
