@@ -62,6 +62,10 @@ impl Record {
             Step::Retire(retirement) => self.end_protection(retirement, now),
             Step::Work(work) => {
                 self.sight.iter_mut().for_each(|sight| sight.down = None);
+                // Whatever it comes to after being brought back is news.
+                self.reported.take_if(|_| {
+                    matches!(work, Work::Write(Write::Recover { .. } | Write::Recreate))
+                });
                 incident.begin(work);
                 self.lease = Some(turn.lease);
                 self.enter(Condition::Repairing(Box::new(incident)));

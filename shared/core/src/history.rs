@@ -72,6 +72,9 @@ pub enum Event {
     },
     Retired {
         retirement: Retirement,
+        /// Whether that cut short a repair that had begun to write.
+        #[serde(default)]
+        mid_repair: bool,
     },
     /// Protection was weakened to reporting.
     Watched,
@@ -192,7 +195,14 @@ impl fmt::Display for Event {
                 write!(f, "{by} asked for a restore")?;
                 version.iter().try_for_each(|version| write!(f, " of version {}", version.0))
             }
-            Self::Retired { retirement } => write!(f, "protection ended: {retirement}"),
+            Self::Retired { retirement, mid_repair } => {
+                let caveat = if *mid_repair {
+                    "; a repair was under way, and may have brought it back or changed it"
+                } else {
+                    ""
+                };
+                write!(f, "protection ended: {retirement}{caveat}")
+            }
             Self::Namesake { identity } => {
                 write!(f, "the new secret {} took this retired name", identity.0)
             }

@@ -184,6 +184,11 @@ impl Incident {
         self.concern != Concern::Presence
     }
 
+    /// Whether it has written to the store, or may have.
+    pub(crate) fn has_written(&self) -> bool {
+        self.intent.is_some() || self.mended.writes > 0
+    }
+
     pub(crate) fn wish(&self) -> Option<&Wish> {
         if let Mandate::Operator(wish) = &self.mandate { Some(wish) } else { None }
     }

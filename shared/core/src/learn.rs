@@ -21,15 +21,12 @@ impl Record {
             self.note_sight(policy, seen, now);
             self.confirm_write(policy, secret);
         } else {
+            // A deleted secret never becomes a baseline, but it may be undrift's own creation.
+            if let Some(secret) = seen.secret().filter(|_| self.baseline.is_some()) {
+                self.recognise(secret);
+            }
             self.learn_of_deletion(seen, now);
             self.note_sight(policy, seen, now);
-        }
-        if *seen == Observation::Gone
-            && policy.quirks.recreates_in_place
-            && let Some(sight) = &mut self.sight
-        {
-            // What comes back from a backup has the backup's times, and is not a stale read.
-            sight.changed = None;
         }
     }
 
@@ -127,7 +124,10 @@ impl Record {
         };
         let (Some(intent), mended) = (&incident.intent, &mut incident.mended) else { return };
         let held = match &intent.write {
-            Write::Recover { identity, .. } if *identity == live.identity => {
+            // Where no identity is stated, a recovery is of whatever held the name.
+            Write::Recover { identity, .. }
+                if *identity == live.identity || live.lineage != Lineage::Stated =>
+            {
                 mended.revival.get_or_insert(Revival::Recovered);
                 true
             }

@@ -1,8 +1,11 @@
 //! Telling which secret an observation is of, where the store does not say.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::{Identity, Observation, Record, Secret, VersionId};
+
+/// More than a slow read and the skew between two clocks.
+const CLEARLY_AFTER: SignedDuration = SignedDuration::from_secs(20);
 
 /// How far a [`Secret`]'s `identity` and `version` can be taken at their word. `made` is when its
 /// current version was made.
@@ -71,7 +74,7 @@ impl Record {
         }
         secret.version = Some(VersionId(format!("of {made:.0}").into()));
         secret.identity = match sight.down {
-            Some(down) if down < made => {
+            Some(down) if down + CLEARLY_AFTER < made => {
                 Identity(format!("{} of {made:.0}", secret.identity.0).into())
             }
             _ => sight.identity.clone(),

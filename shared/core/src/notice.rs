@@ -175,7 +175,7 @@ fn body(event: &Event, at: Timestamp) -> (Vec<String>, &'static str) {
                 _ => (body, "status"),
             }
         }
-        Event::Retired { retirement: Retirement::Command { .. } } | Event::Namesake { .. } => {
+        Event::Retired { retirement: Retirement::Command { .. }, .. } | Event::Namesake { .. } => {
             let advice = "A deletion will stand until the retirement is undone.".to_owned();
             (vec![sentence(event), advice], "retire --undo")
         }

@@ -147,8 +147,9 @@ impl Record {
     pub(crate) fn end_protection(&mut self, retirement: Retirement, now: Timestamp) {
         let interrupted =
             self.incident().and_then(Incident::wish).and_then(|it| it.retired.as_ref());
-        if interrupted != Some(&retirement) {
-            self.announce(now, Event::Retired { retirement: retirement.clone() });
+        let mid_repair = self.incident().is_some_and(Incident::has_written);
+        if interrupted != Some(&retirement) || mid_repair {
+            self.announce(now, Event::Retired { retirement: retirement.clone(), mid_repair });
         }
         // What is done to it from now on is its owner's affair, and is not undone if it returns.
         self.accepted = self.baseline.as_ref().map(|baseline| baseline.identity.clone());

@@ -17,7 +17,7 @@ use crate::{
     Unselected, VersionId, Wish, Write,
 };
 
-const LONGEST_READ_LAG: SignedDuration = SignedDuration::from_mins(2);
+const LONGEST_READ_LAG: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -111,10 +111,10 @@ struct Case<'a> {
 impl Case<'_> {
     /// Why an observation proves nothing, if it does not.
     fn blindness(&self, seen: &Observation) -> Option<Fault> {
-        // Where a person can restore an older backup, only a recent change makes an older read stale.
-        let in_place = self.policy.quirks.recreates_in_place;
+        // Only a recent change makes an older read stale: a person can restore an older backup, and a
+        // store's clock can go back.
         let known = self.record.sight.as_ref().and_then(|sight| sight.changed);
-        let known = known.filter(|at| !in_place || self.now < *at + LONGEST_READ_LAG);
+        let known = known.filter(|at| self.now.duration_since(*at).abs() < LONGEST_READ_LAG);
         match (seen, seen.secret().and_then(|secret| secret.changed).zip(known)) {
             (Observation::Unreadable(fault), _) => Some(fault.clone()),
             (Observation::InTransition, _) => {

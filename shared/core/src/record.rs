@@ -198,6 +198,14 @@ impl Record {
         }
     }
 
+    pub(crate) fn incident_mut(&mut self) -> Option<&mut Incident> {
+        match &mut self.condition {
+            Condition::Repairing(incident) => Some(incident),
+            Condition::Parked(parked) => Some(&mut parked.incident),
+            _ => None,
+        }
+    }
+
     pub fn escrowed(&self) -> Option<&Escrowed> {
         self.baseline.as_ref()?.escrow.as_ref()
     }

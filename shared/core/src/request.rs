@@ -85,9 +85,13 @@ impl Record {
             self.superseded.get_or_insert(now);
         }
         self.accepted = Some(identity);
-        self.sight = None;
+        self.sight.iter_mut().for_each(|sight| sight.differences.clear());
         self.repairs.clear();
-        self.enter(Condition::Unchecked);
+        // A write that has been made is still to be announced, though nothing more is put back.
+        let unannounced = self.incident().filter(|it| it.has_written());
+        let round =
+            unannounced.map(|it| Incident { down_since: None, ..it.reopen(now, Mandate::Policy) });
+        self.enter(round.map_or(Condition::Unchecked, |it| Condition::Repairing(it.into())));
         self.note(now, Event::Accepted { by });
         Ok(())
     }
@@ -99,10 +103,6 @@ impl Record {
         };
         self.enter(Condition::Repairing(Box::new(round)));
         self.repairs.clear();
-        // So that a store whose clock has gone back is believed again.
-        if let Some(sight) = &mut self.sight {
-            sight.changed = None;
-        }
     }
 
     /// Disowns the snapshot of a retired secret, and has the next job erase all of its escrow.
@@ -122,6 +122,13 @@ impl Record {
     }
 
     pub fn reinstate(&mut self, by: Text, now: Timestamp) -> Result<(), Refusal> {
+        // A restore of it may be under way, which would end by retiring it again.
+        if let Some(Incident { mandate: Mandate::Operator(wish), .. }) = self.incident_mut()
+            && wish.retired.take_if(|it| matches!(it, Retirement::Command { .. })).is_some()
+        {
+            self.note(now, Event::Reinstated { by: Some(by) });
+            return Ok(());
+        }
         match &self.condition {
             Condition::Retired(Retirement::Command { .. }) => {
                 self.enter(Condition::Unchecked);

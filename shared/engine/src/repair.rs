@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use tracing::{info, warn};
 use undrift_core::{
-    Event, FaultKind, Gate, Job, Lease, Nonce, Observation, Plan, Policy, Record, Step, Turn, Work,
-    plan,
+    Event, Fault, FaultKind, Gate, Job, Lease, Nonce, Observation, Plan, Policy, Record, Step,
+    Turn, Work, plan,
 };
 
 use crate::ledger::{Held, Tries};
@@ -123,7 +123,12 @@ impl Worker<'_> {
         let mut look = if matches!(worked, Ok(Some(_))) {
             look
         } else {
-            self.look(look.policy, &held.value).await?
+            // Without the pause nothing more may be written, and what was done must still be saved.
+            let after = self.look(look.policy.clone(), &held.value).await;
+            after.unwrap_or_else(|error| Look {
+                seen: Observation::Unreadable(Fault::new(FaultKind::Transient, error.to_string())),
+                ..look
+            })
         };
         let turn = self.turn(look.began);
         let next = held.value.clone().conclude(&look.policy, work, &worked, &look.seen, turn);

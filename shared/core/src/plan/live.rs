@@ -60,7 +60,7 @@ impl Case<'_> {
         // Until a repair has been seen whole, nothing is followed into the baseline.
         let mid_repair = differences.values().any(|it| *it == Difference::Stripped)
             || matches!(self.record.condition, Condition::Parked(_))
-            || self.record.incident().is_some_and(|it| it.intent.is_some() || it.mended.writes > 0);
+            || self.record.incident().is_some_and(crate::Incident::has_written);
         let unsealed = baseline.escrow.is_none() || self.policy.sealing_key().is_none();
         let follow = Some(target.clone()).filter(|it| {
             unsealed && (&it.version, &it.settings) != (&baseline.version, &baseline.settings)

@@ -103,8 +103,12 @@ struct Watch<'a> {
     /// By process: whether the last record that it saved had an intent and a lease.
     intends: BTreeMap<u8, bool>,
     round: safety::Round,
+    /// When a fault last struck that can keep a failure from being saved.
+    excused: Timestamp,
     /// Whether a write has brought it back since the last notice.
     unannounced: bool,
+    /// Whether a notice has said that a repair was cut short, whose write may land after it.
+    warned: bool,
     notices: Vec<(Timestamp, &'static str)>,
     letters: Vec<String>,
     parked_metrics: usize,
@@ -160,7 +164,9 @@ impl<'a> Watch<'a> {
             saw_gone: BTreeMap::new(),
             intends: BTreeMap::new(),
             round: safety::Round::default(),
+            excused: Timestamp::MIN,
             unannounced: false,
+            warned: false,
             notices: Vec::new(),
             letters: Vec::new(),
             parked_metrics: 0,
@@ -190,7 +196,7 @@ impl<'a> Watch<'a> {
                 | Hazard::StallPastLease
                 | Hazard::LedgerOutage
                 | Hazard::SlowCall,
-            ) => self.round.excuses += 1,
+            ) => self.excuse(),
             Line::Cloud(Happening::Metric(Metric::Parked, _)) => self.parked_metrics += 1,
             Line::Cloud(Happening::Notice(digest)) if digest.secret.is_none() => {
                 let lead = format!("{} ", self.name);
@@ -266,7 +272,9 @@ impl<'a> Watch<'a> {
                 self.write_is_allowed(*by, *call, after)?;
                 self.write_is_harmless(*call, before.as_deref(), after)?;
                 self.truths.push((self.now, Some(after)));
-                self.unannounced |= before.as_ref().is_none_or(|it| it.deleted.is_some());
+                let warned = std::mem::take(&mut self.warned);
+                self.unannounced |=
+                    !warned && before.as_ref().is_none_or(|it| it.deleted.is_some());
             }
             Happening::Saved { by, record, .. } => {
                 rule(!record.contains(VALUE), "a value is in the ledger")?;
@@ -278,6 +286,7 @@ impl<'a> Watch<'a> {
             }
             Happening::Notice(notice) => {
                 rule(!notice.to_string().contains(VALUE), "a value is in a notice")?;
+                self.warned |= notice.to_string().contains("a repair was under way");
                 self.notified(notice.kind)?;
             }
             _ => {}

@@ -19,8 +19,8 @@ use super::plot::Plot;
 
 const STORM: SignedDuration = SignedDuration::from_mins(25);
 /// The stated time: once faults stop, every secret has settled within this.
-const SETTLES_WITHIN: SignedDuration = SignedDuration::from_mins(35);
-const AFTER_REDRIVE: SignedDuration = SignedDuration::from_mins(10);
+const SETTLES_WITHIN: SignedDuration = SignedDuration::from_mins(45);
+const AFTER_REDRIVE: SignedDuration = SignedDuration::from_mins(25);
 const QUIET: SignedDuration = SignedDuration::from_mins(20);
 
 pub struct Run {

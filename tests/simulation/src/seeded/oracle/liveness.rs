@@ -134,8 +134,9 @@ impl Watch<'_> {
         )?;
         let stripped = !live.settings.contains_key(&self.plot.guard());
         // In a vault a new version has its own settings.
-let its_own = self.plot.manner == Manner::Azure && self.any(&[Deed::Rotate]);
-rule(!stripped || its_own || self.any(&[Deed::RestoreByHand]),
+        let its_own = self.plot.manner == Manner::Azure && self.any(&[Deed::Rotate]);
+        rule(
+            !stripped || its_own || self.any(&[Deed::RestoreByHand]),
             "what its teardown stripped was not put back",
         )
     }

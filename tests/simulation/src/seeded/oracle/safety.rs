@@ -21,25 +21,28 @@ const AFTER_DENIAL: SignedDuration = SignedDuration::from_secs(225);
 pub struct Round {
     failures: u32,
     denials: u32,
-    last_denial: Option<(Timestamp, u32)>,
+    last_denial: Option<Timestamp>,
     /// Faults that can keep a failure from being saved, each of which may cost one more call.
-    pub excuses: u32,
+    excuses: u32,
 }
 
 impl Watch<'_> {
+    pub(super) fn excuse(&mut self) {
+        self.round.excuses += 1;
+        self.excused = self.now;
+    }
+
     pub(super) fn call_is_bounded(&mut self, by: u8, call: Call, fault: Option<&Fault>) -> Verdict {
         let round = &mut self.round;
         match fault {
-            Some(_) if call == Call::LedgerPut || call == Call::LedgerGet => round.excuses += 1,
+            Some(_) if call == Call::LedgerPut || call == Call::LedgerGet => self.excuse(),
             Some(_) if call == Call::Observe => drop(self.saw_gone.insert(by, false)),
             _ if !matches!(call, Call::Recover | Call::Create) => {}
             None => *round = Round::default(),
             Some(fault) if fault.kind == FaultKind::Denied => {
                 round.denials += 1;
-                let last = round.last_denial.replace((self.now, round.excuses));
-                let soon = last.is_some_and(|(at, excuses)| {
-                    excuses == round.excuses && self.now < at + AFTER_DENIAL - SKEW * 2
-                });
+                let last = round.last_denial.replace(self.now).filter(|at| self.excused < *at);
+                let soon = last.is_some_and(|at| self.now < at + AFTER_DENIAL - SKEW * 2);
                 // What a person last did may have been seen only after the first of these.
                 rule(
                     round.denials <= 2 || !soon,
