@@ -8,7 +8,7 @@ use comfy_table::{Table, presets};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde::Serialize;
 use serde_json::Value;
-use undrift_core::duration;
+use undrift_core::{duration, is_active};
 
 pub struct Report {
     text: String,
@@ -26,12 +26,20 @@ impl Report {
     }
 
     pub fn print(self, json: bool) -> Result<ExitCode> {
-        let text = if json { format!("{:#}", self.json) } else { self.text };
+        let text = if json { inert(&format!("{:#}", self.json)) } else { self.text };
         match writeln!(io::stdout(), "{}", text.trim_end()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(ExitCode::from(u8::from(self.drift_remains))),
         }
     }
+}
+
+/// JSON need not escape the controls above ASCII, which a terminal acts on all the same.
+fn inert(json: &str) -> String {
+    let escape = |c: char| {
+        if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+    };
+    json.chars().map(escape).collect()
 }
 
 /// Aligned columns with no borders, and no wrapping that would cut a name in two.

@@ -31,6 +31,8 @@ struct State {
     /// The `x-amz-target` and body of each request.
     seen: Vec<(String, String)>,
     hung: Vec<Request>,
+    /// The number of a request that is never answered, and whether it takes effect.
+    cut: Option<(usize, bool)>,
 }
 
 fn operation(target: &str) -> &str {
@@ -57,8 +59,20 @@ impl Proxy {
         self.state.lock().unwrap().rules.insert(0, (operation, answer));
     }
 
+    /// Lets this many more requests through, and never answers the next or any after it.
+    pub fn cut_after(&self, count: usize, takes_effect: bool) {
+        let mut state = self.state.lock().unwrap();
+        state.cut = Some((state.seen.len() + count, takes_effect));
+    }
+
+    pub fn is_hanging(&self) -> bool {
+        !self.state.lock().unwrap().hung.is_empty()
+    }
+
     pub fn heal(&self) {
-        self.state.lock().unwrap().rules.clear();
+        let mut state = self.state.lock().unwrap();
+        state.rules.clear();
+        state.cut = None;
     }
 
     /// The operations that have been called, in order. One of a query protocol is an empty string.
@@ -100,11 +114,25 @@ fn serve(mut request: Request, state: &Mutex<State>, upstream: &str) {
     let target = target.map(|it| it.value.to_string()).unwrap_or_default();
     let mut body = String::new();
     request.as_reader().take(1 << 24).read_to_string(&mut body).unwrap();
-    let rule = {
+    let (rule, cut) = {
         let mut state = state.lock().unwrap();
+        let cut = state.cut.filter(|(number, _)| *number <= state.seen.len());
         state.seen.push((target.clone(), body.clone()));
-        state.rules.iter().find(|(name, _)| *name == operation(&target)).map(|rule| rule.1.clone())
+        (
+            state
+                .rules
+                .iter()
+                .find(|(name, _)| *name == operation(&target))
+                .map(|rule| rule.1.clone()),
+            cut,
+        )
     };
+    if let Some((_, takes_effect)) = cut {
+        if takes_effect {
+            forward(&request, &body, upstream);
+        }
+        return state.lock().unwrap().hung.push(request);
+    }
     let (status, body) = match rule {
         Some(Answer::Hang) => return state.lock().unwrap().hung.push(request),
         Some(Answer::Error(status, code)) => {

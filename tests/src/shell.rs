@@ -69,6 +69,14 @@ impl Shell {
         ran
     }
 
+    /// With this many MiB for the heap and the threads' stacks.
+    pub fn run_within(&self, mebibytes: u32, line: &str) -> Ran {
+        let mut command =
+            self.program("/usr/bin/prlimit".into(), &format!("--data={}", mebibytes << 20));
+        command.arg(binary("undrift")).args(line.split_whitespace());
+        Ran::of(command)
+    }
+
     fn undrift(&self, line: &str) -> Command {
         let mut command = self.program(binary("undrift"), line);
         command.env("RUST_LOG", "trace");

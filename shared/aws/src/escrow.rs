@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::types::AttributeValue::{self, B, S};
+use aws_sdk_dynamodb::types::Select;
 use undrift_core::{Deposit, Fault, Nonce, SecretId, VersionId};
 use undrift_engine::ports::Escrow;
 
@@ -65,6 +66,7 @@ impl Escrow for DynamoEscrow {
             .consistent_read(true)
             .key_condition_expression("secret = :secret")
             .expression_attribute_values(":secret", S(secret.to_string()))
+            .select(Select::SpecificAttributes)
             .projection_expression("id, version, #stored")
             .expression_attribute_names("#stored", "stored");
         let items = request.into_paginator().items().send().try_collect().await;

@@ -20,7 +20,8 @@ impl Text {
     }
 }
 
-fn is_active(c: char) -> bool {
+/// Whether a terminal would act on it, and not just show it.
+pub fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }

@@ -52,6 +52,7 @@ pub(crate) struct State {
     /// How many more halves of calls pass before the caller dies.
     crash_in: Option<usize>,
     pub weather: Option<Weather>,
+    pub witnessed: bool,
     pub trace: Vec<(Timestamp, Happening)>,
 }
 
@@ -68,6 +69,7 @@ impl Cloud {
             troubles: Vec::new(),
             crash_in: None,
             weather: None,
+            witnessed: false,
             trace: Vec::new(),
         };
         Arc::new(Self {

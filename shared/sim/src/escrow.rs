@@ -31,7 +31,7 @@ impl Escrow for Cloud {
     }
 
     async fn list(&self, secret: &SecretId) -> Result<Vec<Deposit>, Fault> {
-        self.call(Call::EscrowRead, Some(secret), |state, _| {
+        self.call(Call::EscrowList, Some(secret), |state, _| {
             Ok(state.deposits.get(secret).into_iter().flatten().map(|(it, _)| it.clone()).collect())
         })
         .await

@@ -16,6 +16,7 @@ pub enum Call {
     Seal,
     Open,
     EscrowRead,
+    EscrowList,
     EscrowWrite,
     LedgerGet,
     LedgerPut,

@@ -7,8 +7,8 @@ use undrift_engine::ports::{Letter, Metric};
 use crate::cloud::State;
 use crate::{Call, Cloud, StoredSecret};
 
-/// `by` is the number of a [process](Cloud::process). All but the first three are kept only under
-/// [weather](Cloud::set_weather).
+/// `by` is the number of a [process](Cloud::process). All but the first three are kept only after
+/// [`Cloud::witness_all`].
 #[derive(Clone, Debug)]
 pub enum Happening {
     Call {
@@ -44,13 +44,17 @@ pub enum Happening {
 
 impl State {
     pub(crate) fn witness(&mut self, now: Timestamp, happening: impl FnOnce() -> Happening) {
-        if self.weather.is_some() {
+        if self.witnessed {
             self.trace.push((now, happening()));
         }
     }
 }
 
 impl Cloud {
+    pub fn witness_all(&self) {
+        self.state().witnessed = true;
+    }
+
     /// Takes the trace so far, which is then forgotten here.
     pub fn take_trace(&self) -> Vec<(Timestamp, Happening)> {
         std::mem::take(&mut self.state().trace)

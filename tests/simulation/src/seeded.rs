@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use census::Census;
-pub use history::History;
+pub use history::{History, Role};
 
 pub fn run(seed: u64) -> History {
     let runtime =

@@ -1,7 +1,9 @@
 //! The function app puts things back, with only the rights of the shipped role.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
-use undrift_tests::azure::actions;
+use undrift_tests::azure::{Resource, actions};
 use undrift_tests::function_app::{DELETER, FunctionApp};
 
 use crate::{DB, NAME};
@@ -200,4 +202,26 @@ async fn an_older_version_that_was_disabled_comes_back_disabled() {
     app.vault.purge(DB);
     app.shell.run("sweep").exits(0);
     assert_eq!(app.vault.item(DB)["versions"][0]["attributes"]["enabled"], false);
+}
+
+#[tokio::test]
+async fn the_handler_uses_every_action_of_its_role() {
+    let (app, _) =
+        enrolled("recreate_after = \"0s\"\n[[protect]]\non_config_change = \"revert\"").await;
+    let retag = |vault: &Resource, item: &str| {
+        drop(vault.send(&format!("PATCH /{item}"), &json!({ "tags": { "a": "b" } })))
+    };
+    for harm in [retag, Resource::delete, Resource::purge] {
+        for (_, item) in ITEMS {
+            harm(&app.vault, item);
+        }
+        app.shell.run("sweep").exits(0);
+    }
+    let requests = app.vault.call("GET /requests");
+    let served = requests.as_array().unwrap().iter().filter(|it| it["status"] == 200);
+    let used: BTreeSet<_> = served.map(|it| it["action"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(
+        used,
+        actions(&["repair"]).into_iter().filter(|it| it.contains("KeyVault")).collect()
+    );
 }

@@ -34,7 +34,7 @@ async fn a_bad_configuration_is_located_and_changes_nothing() {
         ("# fine\nnames = [", &["line 2", "names = ["]),
         ("[[protect]]\non_value_change = \"undo\"", &["line 2", "`undo`", "`revert`"]),
         ("[[protect]]\nretired_by = [\"deploy\"]", &["line 2", "retired_by", "\"deploy\""]),
-        ("[[require]]\nname = \"prod/*\"", &["`prod/*`", "names one secret"]),
+        ("[[require]]\nname = \"prod/*\"", &["`prod/*`", "one secret's name"]),
         ("[[require]]\nname = \"a\"\ncreate = { random = 4 }", &["line 3", "16 to 4096"]),
         ("[escrow]\nkms_key = \"\"", &["line 2", "escrow.kms_key"]),
         (&many, &["1001 rules", "limit is 1000"]),

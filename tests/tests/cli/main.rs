@@ -3,7 +3,9 @@
 mod bad_input;
 mod commands;
 mod escrow;
+mod kills;
 mod lifecycle;
+mod limits;
 mod terraform;
 
 use undrift_tests::account::Account;
@@ -41,11 +43,18 @@ impl Desk {
     /// As [`Desk::new`], once the secret has been escrowed under the key that is returned.
     async fn with_escrow(rule: &str) -> (Self, String) {
         let desk = Self::new().await;
-        let key = desk.account.create_key().await;
-        let config = format!("recreate_after = \"0s\"\n[escrow]\nkms_key = \"{key}\"\n{rule}");
-        desk.shell.write("undrift.toml", config);
-        desk.shell.run("run --once").exits(0);
+        let key = desk.escrow(rule).await;
         (desk, key)
+    }
+
+    async fn escrow(&self, rule: &str) -> String {
+        let key = self.account.create_key().await;
+        self.shell.write(
+            "undrift.toml",
+            format!("recreate_after = \"0s\"\n[escrow]\nkms_key = \"{key}\"\n{rule}"),
+        );
+        self.shell.run("run --once").exits(0);
+        key
     }
 
     async fn is_back(&self) -> bool {

@@ -111,7 +111,7 @@ impl Site {
 }
 
 #[tokio::test]
-#[ignore = "needs the Terraform that UNDRIFT_TEST_TERRAFORM installs"]
+#[ignore = "needs the Terraform that UNDRIFT_TEST_CONDA installs"]
 async fn after_an_outside_deletion_and_its_repair_the_plan_is_clean() {
     let site = Site::new("").await;
     site.account.schedule_deletion(DB).await;
@@ -120,7 +120,7 @@ async fn after_an_outside_deletion_and_its_repair_the_plan_is_clean() {
 }
 
 #[tokio::test]
-#[ignore = "needs the Terraform that UNDRIFT_TEST_TERRAFORM installs"]
+#[ignore = "needs the Terraform that UNDRIFT_TEST_CONDA installs"]
 async fn after_an_accidental_destroy_it_returns_with_its_policy_and_the_imports_mend_the_state() {
     let site = Site::new("").await;
     let before = (site.account.read(DB).await, site.account.policy(DB).await);
@@ -134,7 +134,7 @@ async fn after_an_accidental_destroy_it_returns_with_its_policy_and_the_imports_
 }
 
 #[tokio::test]
-#[ignore = "needs the Terraform that UNDRIFT_TEST_TERRAFORM installs"]
+#[ignore = "needs the Terraform that UNDRIFT_TEST_CONDA installs"]
 async fn after_a_purge_a_refresh_and_the_imports_mend_the_state() {
     let site = Site::new("").await;
     site.account.force_delete(DB).await;
@@ -144,7 +144,7 @@ async fn after_a_purge_a_refresh_and_the_imports_mend_the_state() {
 }
 
 #[tokio::test]
-#[ignore = "needs the Terraform that UNDRIFT_TEST_TERRAFORM installs"]
+#[ignore = "needs the Terraform that UNDRIFT_TEST_CONDA installs"]
 async fn after_retire_or_the_off_tag_destroy_succeeds_and_the_secret_stays_gone() {
     for by_tag in [false, true] {
         let site = Site::new("").await;
@@ -163,7 +163,7 @@ async fn after_retire_or_the_off_tag_destroy_succeeds_and_the_secret_stays_gone(
 }
 
 #[tokio::test]
-#[ignore = "needs the Terraform that UNDRIFT_TEST_TERRAFORM installs"]
+#[ignore = "needs the Terraform that UNDRIFT_TEST_CONDA installs"]
 async fn a_replace_succeeds_and_the_new_secret_is_protected() {
     let site = Site::new("-var window=0").await;
     let config = std::fs::read_to_string(site.shell.path("undrift.toml")).unwrap();

@@ -35,8 +35,9 @@ impl Case<'_> {
         if !self.is_namesake(secret) {
             return self.compare(secret, selection, baseline, &sight.differences);
         }
-        let followed =
-            selection.on_value_change == OnChange::Follow || self.record.accepted.is_some();
+        // What took the name while it was retired is its owner's affair.
+        let retired = matches!(self.record.condition, Condition::Retired(_));
+        let followed = selection.on_value_change == OnChange::Follow || retired;
         if !(self.is_accepted(secret) || followed && secret.version.is_some()) {
             return Step::Report(Drift::Replaced).into();
         }

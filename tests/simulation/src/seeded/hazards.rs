@@ -102,7 +102,9 @@ fn spell(hazard: Hazard, rng: &mut Rng, start: Timestamp, calm: Timestamp) -> Op
             Call::Backup,
         ],
         LedgerOutage => &[Call::LedgerGet, Call::LedgerPut, Call::LedgerScan],
-        EscrowOutage => &[Call::EscrowRead, Call::EscrowWrite, Call::Seal, Call::Open],
+        EscrowOutage => {
+            &[Call::EscrowRead, Call::EscrowList, Call::EscrowWrite, Call::Seal, Call::Open]
+        }
         QueueOutage => &[Call::Enqueue, Call::DeadLetter, Call::ReadDeadLetters],
         NoticeOutage => &[Call::Notify],
         _ => return None,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use undrift_core::{Status, Step, Work};
-use undrift_sim::{Happening, StoredSecret};
+use undrift_sim::{Call, Happening, StoredSecret};
 
 use super::hazards::Hazard;
 use super::oracle::{self, Violation};
@@ -43,6 +43,27 @@ pub enum Stage {
     End,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Repair,
+    Sweep,
+    Operator,
+    /// Runs only `status`.
+    Reader,
+}
+
+impl Role {
+    /// By the numbers that the stage gives its processes.
+    fn of(process: u8) -> Self {
+        match process {
+            1..=3 => Self::Repair,
+            4 | 5 => Self::Sweep,
+            8 => Self::Reader,
+            _ => Self::Operator,
+        }
+    }
+}
+
 pub struct History {
     pub(super) plot: Plot,
     pub(super) lines: Vec<(Timestamp, Line)>,
@@ -64,6 +85,14 @@ impl History {
             .chain(self.lines.iter().map(tell))
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    /// Each call to a service, with the kind of process that made it.
+    pub fn calls(&self) -> impl Iterator<Item = (Role, Call)> {
+        self.lines.iter().filter_map(|(_, line)| match line {
+            Line::Cloud(Happening::Call { by, call, .. }) => Some((Role::of(*by), *call)),
+            _ => None,
+        })
     }
 
     fn premise(&self) -> String {

@@ -126,6 +126,7 @@ pub async fn play(plot: Plot) -> History {
     let (cloud, mut rng) = (Cloud::new(plot.manner, plot.seed), Rng::with_seed(!plot.seed));
     let start = cloud.now() + up_to(&mut rng, World::SWEEP_PERIOD) + SignedDuration::from_secs(30);
     let (calm, struck) = (start + STORM, Struck::default());
+    cloud.witness_all();
     cloud.set_weather(hazards::weather(&plot.hazards, rng.fork(), start, calm, struck.clone()));
     let run = Rc::new(Run { plot, cloud, calm, struck, lines: RefCell::default() });
     let timetable = async {

@@ -1,5 +1,7 @@
 //! What the shipped template must say, where no emulator checks it.
 
+mod roles;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};

@@ -1,0 +1,26 @@
+//! Any text as a job: no panic in reading or admitting it, and what is read stays as it is.
+
+#![no_main]
+
+use undrift_core::{Job, Nonce, Record, Retry, format};
+use undrift_engine::ports::{Clock, SystemClock};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    undrift_azure_ports::BusQueue::earlier_deliveries(text);
+    let Ok(job) = Job::decode(text) else { return };
+    assert_eq!(Job::decode(&job.encode()).unwrap(), job);
+
+    let mut record = Record {
+        checked: Some(SystemClock.now()),
+        condition: undrift_core::Condition::Healthy,
+        ..Record::untracked(job.secret.clone())
+    };
+    record.admit(&job, Nonce(1), &Retry::default(), SystemClock.now());
+    assert_eq!(format::decode::<Record>(&format::encode(&record)).unwrap(), record);
+    assert!(
+        !record
+            .history
+            .iter()
+            .any(|entry| entry.event.to_string().contains(undrift_core::is_active))
+    );
+});

@@ -1,0 +1,88 @@
+//! The real process is killed before and after each of its calls to the cloud, and the next run
+//! reaches the same end.
+
+use undrift_tests::scene::DB;
+use undrift_tests::until;
+
+use crate::{Desk, VALUE};
+
+/// Returns how many calls the repair makes. `harm` is done to an escrowed secret with a policy.
+async fn killed_at_every_call(rule: &str, harm: impl AsyncFn(&Desk), told: &str) -> usize {
+    for point in 0.. {
+        let desk = Desk::new().await;
+        desk.account.put_policy(&desk.arn).await;
+        desk.escrow(rule).await;
+        let version = desk.shell.status(DB)["version"].take();
+        harm(&desk).await;
+
+        desk.proxy.cut_after(point / 2, point % 2 == 1);
+        let mut first = desk.shell.start("run --once");
+        let stopped = async || {
+            (desk.proxy.is_hanging() || first.0.try_wait().unwrap().is_some()).then_some(())
+        };
+        until("the call", stopped).await;
+        if !desk.proxy.is_hanging() {
+            return point / 2;
+        }
+        drop(first);
+        desk.proxy.heal();
+
+        let second = desk.shell.run("run --once").exits(0);
+        let (arn, value) = desk.account.read(DB).await.unwrap();
+        assert_eq!(
+            (value.as_str(), &desk.shell.status(DB)["version"]),
+            (VALUE, &version),
+            "point {point}"
+        );
+        assert_eq!(
+            desk.account.policy(DB).await,
+            Some(desk.account.policy_for(&arn)),
+            "point {point}"
+        );
+        assert_eq!(second.stderr.matches(told).count(), 1, "point {point}: {second:?}");
+        assert_eq!(desk.proxy.count("PutSecretValue"), 0, "point {point}");
+    }
+    unreachable!()
+}
+
+async fn strip(desk: &Desk) {
+    desk.account.secrets().delete_resource_policy().secret_id(DB).send().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_teardown() {
+    let harm = async |desk: &Desk| {
+        strip(desk).await;
+        desk.account.schedule_deletion(DB).await;
+    };
+    assert!(killed_at_every_call("", harm, "has been restored").await >= 10);
+}
+
+#[tokio::test]
+async fn a_purge() {
+    let harm = async |desk: &Desk| desk.account.force_delete(DB).await;
+    assert!(killed_at_every_call("", harm, "has been re-created").await >= 12);
+}
+
+#[tokio::test]
+async fn a_revert() {
+    let harm = async |desk: &Desk| {
+        desk.account
+            .secrets()
+            .update_secret()
+            .secret_id(DB)
+            .description("theirs")
+            .send()
+            .await
+            .unwrap();
+    };
+    assert!(
+        killed_at_every_call(
+            "[[protect]]\non_config_change = \"revert\"",
+            harm,
+            "has been put back"
+        )
+        .await
+            >= 8
+    );
+}
