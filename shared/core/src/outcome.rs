@@ -40,9 +40,14 @@ impl Record {
             && known.as_ref() != Some(&secret.identity)
             && selected()
         {
+            // Undoing the retirement protects this one.
+            self.accepted = Some(secret.identity.clone());
             self.announce(now, Event::Namesake { identity: secret.identity.clone() });
         }
-        if plan.step.ends_repair() {
+        // A write that a stranger's secret has hidden is left for the retirement's notice to tell of.
+        let stranger =
+            self.baseline.as_ref().is_some_and(|known| known.identity != secret.identity);
+        if plan.step.ends_repair() && !(stranger && matches!(plan.step, Step::Retire(_))) {
             let was_down = self.incident().is_some_and(|incident| incident.down_since.is_some());
             self.close_repair(secret, now);
             self.acquit(secret, was_down, now);

@@ -131,7 +131,6 @@ impl Record {
         }
         match &self.condition {
             Condition::Retired(Retirement::Command { .. }) => {
-                self.accepted = self.sight.as_ref().map(|sight| sight.identity.clone());
                 self.enter(Condition::Unchecked);
                 self.note(now, Event::Reinstated { by: Some(by) });
                 Ok(())

@@ -187,7 +187,7 @@ async fn restore_repairs_what_is_only_reported_but_not_what_is_unprotected_or_pu
     assert!(matches!(refused, Err(Error::Unprotected(..))));
 
     world.cloud.force_delete("watched");
-    world.pass("1m").await;
+    world.pass("10m").await;
     assert!(matches!(
         world.engine.restore(&id("watched"), None, &operator()).await,
         Err(Error::Refused(_, Refusal::Purged))

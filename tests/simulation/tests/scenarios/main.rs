@@ -9,6 +9,7 @@ mod intent;
 mod messages;
 mod parking;
 mod purge;
+mod races;
 mod require;
 mod selection;
 mod sweep;

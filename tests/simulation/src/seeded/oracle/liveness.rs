@@ -75,7 +75,16 @@ impl Watch<'_> {
                 self.name == REQUIRED && self.plot.required == Some(true) && self.truths.len() == 1;
             return rule(!missing, "a required secret was never created");
         }
-        rule(!recoverable, "it could be restored, and is still deleted")?;
+        // A stated limit: a vault shows this as it would show a stranger's secret.
+        let ambiguous = self.plot.manner == Manner::Azure
+            && self.any(&[Deed::RestoreByHand])
+            && self.any(&[Deed::Rotate]);
+        if recoverable {
+            return rule(
+                ambiguous && status.state == State::Drifted,
+                "it could be restored, and is still deleted",
+            );
+        }
         let newest = self
             .truths
             .iter()

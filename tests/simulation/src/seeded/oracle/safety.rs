@@ -89,8 +89,11 @@ impl Watch<'_> {
             "it reverted a value that is not to be reverted",
         )?;
         let namesake = self.namesakes.iter().find(|(identity, _)| **identity == after.identity);
-        let foreign =
-            namesake.is_some_and(|(_, tagged)| !tagged || policy.values != OnChange::Follow);
+        // A tagged one that comes while the name is retired is protected in its own right.
+        let welcome = policy.values == OnChange::Follow
+            || self.any(&[Deed::Retire])
+            || policy.pipeline_retires && self.any(&[Deed::DeleteByPipeline]);
+        let foreign = namesake.is_some_and(|(_, tagged)| !(*tagged && welcome));
         // A vault cannot say whose a deleted item is, and its recovery names no identity.
         let blind = self.plot.manner == Manner::Azure && call == Call::Recover;
         rule(!foreign || blind, "it wrote to someone else's secret of the same name")

@@ -1,0 +1,134 @@
+//! What the file may say, and how a mistake in it is worded.
+
+use jiff::SignedDuration;
+use undrift_core::{Claim, Config, Create, KeyType, Quirks};
+
+const FULL: &str = r#"
+deployment = "undrift-1"
+recreate_after = "1d 90s"
+settle = "0s"
+
+[azure]
+vaults = ["https://Pay-1.vault.azure.net/", "lab=https://10.0.0.4:8443"]
+storage = "https://state.example/account/"
+service_bus = "https://bus.example"
+
+[[protect]]
+names = ["Pay-1/*"]
+except = ["*/TMP-*"]
+tags = { team = "Payments" }
+on_delete = "report"
+on_value_change = "revert"
+on_config_change = "report"
+escrow = false
+retired_by = ["AB-CD"]
+
+[[require]]
+name = "Pay-1/secrets/A"
+create = { random = 16 }
+
+[[require]]
+name = "pay-1/keys/b"
+create = { key = "EC-HSM", size = 521 }
+
+[escrow]
+kms_key = "alias/undrift"
+keep = "365d"
+
+[retry]
+attempts = 1000
+first_delay = "1ms"
+max_delay = "2h"
+"#;
+
+#[test]
+fn every_key_is_read_and_shown_again() {
+    let config = Config::parse(FULL).unwrap();
+    insta::assert_snapshot!(config.to_toml());
+    assert_eq!(Config::parse(&config.to_toml()).unwrap(), config);
+    assert_ne!(Config::parse(&FULL.replace("Pay-1/*", "lab/*")).unwrap(), config);
+    assert_eq!(config.require[1].create, Some(Create::Key { key: KeyType::EcHsm, size: 521 }));
+}
+
+#[test]
+fn the_defaults_and_limits_are_those_of_the_manual() {
+    let config = Config::parse("").unwrap();
+    assert_eq!(
+        (config.escrow.keep, Config::MAX_BYTES),
+        (SignedDuration::from_hours(720), 1_048_576)
+    );
+    assert!(Config::parse(&"[[protect]]\n".repeat(1000)).is_ok());
+    assert_eq!(Config::parse("[[require]]\nname = 'A'").unwrap().require[0].name.as_str(), "A");
+}
+
+#[test]
+fn each_mistake_is_located_and_explained() {
+    let mistakes = [
+        ("undrift-1", "a b"),
+        ("undrift-1", ""),
+        ("1d 90s", "366d"),
+        ("\"0s\"", "0"),
+        ("https://Pay-1.vault.azure.net/", "http://pay.vault.azure.net"),
+        ("https://Pay-1.vault.azure.net/", "https://pay.vault.azure.net/secrets"),
+        ("https://Pay-1.vault.azure.net/", "pay=https://"),
+        ("lab=", ""),
+        ("lab=", "l.b="),
+        ("lab=", "pay-1="),
+        (r#"["https://Pay-1.vault.azure.net/", "lab=https://10.0.0.4:8443"]"#, "[]"),
+        ("https://bus.example", "bus.example"),
+        ("https://bus.example", "https://bus example"),
+        ("Pay-1/*", ""),
+        ("Pay-1/*", "a b"),
+        ("Pay-1/*", "arn:aws:*"),
+        ("Pay-1/*", "a/["),
+        ("\"Pay-1/*\"", "1"),
+        ("[\"Pay-1/*\"]", "[]"),
+        ("on_delete", "on_delet"),
+        ("Pay-1/secrets/A", "pay/*"),
+        ("Pay-1/secrets/A", "pay-1/keys/b"),
+        ("random = 16", "random = 15"),
+        ("random = 16", "random = 4097"),
+        ("random = 16", "random = 16, size = 1"),
+        ("size = 521", "size = 2048"),
+        ("alias/undrift", ""),
+        ("alias/undrift", "a b"),
+        ("attempts = 1000", "attempts = 1001"),
+        ("attempts = 1000", "attempts = 0"),
+        ("1ms", "0s"),
+        ("[retry]", "[retry"),
+    ];
+    let errors = mistakes.map(|(right, wrong)| {
+        Config::parse(&FULL.replacen(right, wrong, 1)).unwrap_err().to_string()
+    });
+    insta::assert_snapshot!(errors.join("\n"));
+    assert!(
+        Config::parse(&"[[protect]]\n".repeat(1001))
+            .unwrap_err()
+            .to_string()
+            .contains("limit is 1000")
+    );
+}
+
+#[test]
+fn the_store_is_asked_about_each_value_that_it_alone_can_judge() {
+    let refusing = |word: &str, quirks| {
+        let judge = |claim: Claim<'_>| {
+            if format!("{claim:?}").contains(word) { Err("no".to_owned()) } else { Ok(()) }
+        };
+        Config::check(FULL, quirks, judge)
+            .map_err(|error| error.to_string().lines().next().unwrap().to_owned())
+    };
+    for (word, place) in [
+        ("Pay-1/*", "line 12, key `protect[0].names`"),
+        ("TMP", "line 13, key `protect[0].except`"),
+        ("AB-CD", "line 19, key `protect[0].retired_by`"),
+        ("EcHsm", "line 26, key `require[1]`"),
+        ("SealingKey", "line 30, key `escrow.kms_key`"),
+    ] {
+        assert_eq!(refusing(word, Quirks::default()), Err(format!("{place}: no")));
+    }
+    let vault = Quirks { cannot_rewind: true, ..Quirks::default() };
+    assert_eq!(refusing("nothing", Quirks::default()), Ok(()));
+    assert!(refusing("nothing", vault).unwrap_err().starts_with("line 16"));
+    assert!(Config::check(&FULL.replace("revert", "follow"), vault, |_| Ok(())).is_ok());
+}

@@ -1,0 +1,144 @@
+//! Meetings of two things at once that the seeded simulation found, and that a short run of it may not.
+
+use test_case::test_matrix;
+use undrift_core::{Aspect, FaultKind, State};
+use undrift_sim::Manner::{self, Aws, Azure};
+use undrift_sim::{Call, Effect, Trouble, World};
+use undrift_simulation::id;
+use undrift_simulation::scene::{
+    DB, PROTECT, Scene, assert_whole, furnished, gaps, operator, protected, protected_by,
+};
+
+/// The write of the next repair lands, and its worker dies.
+fn die_after(world: &World, call: Call) {
+    world.cloud.inject(Trouble::new(call, Effect::CrashAfter).times(1));
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn accept_does_not_take_a_stale_read_for_the_baseline(manner: Manner) {
+    let mut world = protected(manner).await;
+    let past = world.cloud.past();
+    world.cloud.put_value(DB, "second");
+    world.event(DB, None);
+    world.pass("1s").await;
+    let version = world.status(DB).await.version;
+    world.engine.accept(&id(DB), &operator()).await.unwrap();
+    world.cloud.read_from(past, 1);
+    world.pass("500ms").await;
+    assert_eq!(world.status(DB).await.version, version);
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_repair_that_accept_or_retire_cuts_short_is_still_told_of(manner: Manner) {
+    for retire in [false, true] {
+        let mut world = protected(manner).await;
+        die_after(&world, Call::Recover);
+        world.delete(DB);
+        world.pass("2s").await;
+        if retire {
+            world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+        } else {
+            world.engine.accept(&id(DB), &operator()).await.unwrap();
+        }
+        world.pass("10m").await;
+        let told = world.cloud.notices().remove(0).to_string();
+        assert!(
+            told.contains(if retire { "may have brought it back" } else { "has been restored" }),
+            "{told}"
+        );
+    }
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_recreation_that_is_deleted_before_it_is_seen_is_still_undrifts_own(manner: Manner) {
+    let mut world = furnished(manner, "").await;
+    let before = world.cloud.secret(DB).unwrap();
+    die_after(&world, Call::Create);
+    world.purge(DB);
+    world.pass("3m").await;
+    world.delete(DB);
+    world.pass("10m").await;
+    assert_whole(&world, &before);
+    assert_eq!(world.state(DB).await, State::Healthy);
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_write_that_a_stranger_hides_before_it_is_seen_is_still_told_of(manner: Manner) {
+    for retired in [false, true] {
+        let mut world = protected(manner).await;
+        if retired {
+            world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+        }
+        world.purge(DB);
+        world.pass("30s").await;
+        if !retired {
+            world.cloud.create(DB, Some("theirs"), &[]);
+            world.pass("5m").await;
+            world.purge(DB);
+            world.pass("30s").await;
+        }
+        die_after(&world, Call::Create);
+        world.engine.restore(&id(DB), None, &operator()).await.unwrap();
+        world.pass("1s").await;
+        world.cloud.force_delete(DB);
+        world.pass("30s").await;
+        world.cloud.create(DB, Some("theirs"), &[]);
+        world.pass("10m").await;
+        assert_eq!(world.notice_kinds(), [if retired { "retired" } else { "drifted" }; 2]);
+    }
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_denial_is_counted_though_the_pause_cannot_be_read_after_it(manner: Manner) {
+    let mut world = protected(manner).await;
+    world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Denied));
+    // The configuration, the record and the pause come before the write.
+    world.cloud.inject(Trouble::failing(Call::LedgerGet, FaultKind::Transient).after(3).times(1));
+    world.delete(DB);
+    world.pass("1h").await;
+    assert_eq!(gaps(&world.cloud.calls(Call::Recover)), [225, 450]);
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_retirement_can_be_undone_while_a_restore_is_under_way(manner: Manner) {
+    let mut world = protected(manner).await;
+    world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+    world.delete(DB);
+    world.engine.restore(&id(DB), None, &operator()).await.unwrap();
+    assert!(world.engine.accept(&id(DB), &operator()).await.is_err());
+    world.engine.reinstate(&id(DB), &operator()).await.unwrap();
+    world.pass("1m").await;
+    assert_eq!(world.state(DB).await, State::Healthy);
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn undoing_a_retirement_adopts_only_a_selected_namesake_that_came_during_it(manner: Manner) {
+    for (during, tags, state) in [
+        (true, PROTECT, State::Healthy),
+        (true, &[], State::Drifted),
+        (false, PROTECT, State::Drifted),
+    ] {
+        let config = "[[protect]]\ntags = { undrift = \"protect\" }\non_value_change = \"report\"";
+        let mut world = protected_by(manner, config).await;
+        world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+        world.purge(DB);
+        world.pass("30s").await;
+        if !during {
+            world.engine.reinstate(&id(DB), &operator()).await.unwrap();
+            world.pass("1s").await;
+        }
+        world.cloud.create(DB, Some("theirs"), tags);
+        world.cloud.set(DB, Aspect::Description, Some("theirs"));
+        world.pass("5m").await;
+        world.engine.reinstate(&id(DB), &operator()).await.ok();
+        world.pass("1m").await;
+        assert_eq!(world.state(DB).await, state, "{during} {tags:?}");
+    }
+}
