@@ -99,7 +99,7 @@ impl Ran {
     pub fn of(mut command: Command) -> Self {
         let output = command.output().unwrap();
         Self {
-            code: output.status.code().unwrap(),
+            code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
         }

@@ -97,7 +97,7 @@ pub fn judge(claim: Claim<'_>, vaults: &[Vault]) -> Result<(), String> {
     };
     match claim {
         Claim::Pattern(pattern) => {
-            let is_plain = |word: &&str| !word.contains(['*', '?', '[', '{', '\\']);
+            let is_plain = |word: &&str| !word.contains(['*', '?']);
             let mut words = pattern.split('/').take_while(is_plain);
             words.next().map_or(Ok(()), listed)?;
             match words.next() {

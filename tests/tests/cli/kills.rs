@@ -67,14 +67,8 @@ async fn a_purge() {
 #[tokio::test]
 async fn a_revert() {
     let harm = async |desk: &Desk| {
-        desk.account
-            .secrets()
-            .update_secret()
-            .secret_id(DB)
-            .description("theirs")
-            .send()
-            .await
-            .unwrap();
+        let tag = aws_sdk_secretsmanager::types::Tag::builder().key("owner").value("them").build();
+        desk.account.secrets().tag_resource().secret_id(DB).tags(tag).send().await.unwrap();
     };
     assert!(
         killed_at_every_call(

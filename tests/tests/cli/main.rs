@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod escrow;
+mod fixtures;
 mod kills;
 mod lifecycle;
 mod limits;

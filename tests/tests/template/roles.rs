@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use undrift_sim::Call;
@@ -51,14 +52,12 @@ fn rights(words: &str) -> Rights {
 }
 
 fn used_by(role: Role) -> Rights {
-    let histories: Vec<_> = (0..120).map(seeded::run).collect();
-    let calls = histories.iter().flat_map(seeded::History::calls).filter(|(by, _)| *by == role);
-    calls
-        .map(|(_, call)| needs(call))
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .flat_map(rights)
-        .collect()
+    static CALLS: LazyLock<Vec<(Role, Call)>> = LazyLock::new(|| {
+        (0..120).flat_map(|seed| seeded::run(seed).calls().collect::<Vec<_>>()).collect()
+    });
+    let needed: BTreeSet<_> =
+        CALLS.iter().filter(|(by, _)| *by == role).map(|(_, call)| needs(*call)).collect();
+    needed.into_iter().flat_map(rights).collect()
 }
 
 fn granted(statements: &[Value]) -> Rights {

@@ -3,95 +3,77 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use globset::{Glob, GlobSet};
 use serde::de::{self, Error as _, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use wildmatch::WildMatch;
+
 use super::{Requirement, Rule};
-use crate::Text;
+use crate::{SecretId, Text};
 
 const MAX_RULES: usize = 1000;
 
-/// Patterns over names, in which `*` crosses `/`.
-#[derive(Clone, Debug)]
-pub(crate) struct Globs {
-    patterns: Vec<Glob>,
-    compiled: GlobSet,
-}
+/// Patterns over names, in which `*` crosses `/`. They are not compiled to a regular expression,
+/// which for a file at its size limit takes more memory than a function has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Globs(Vec<Pattern>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Pattern(WildMatch);
 
 impl Globs {
     pub fn matches(&self, name: &str) -> bool {
-        self.compiled.is_match(name)
+        self.0.iter().any(|pattern| pattern.0.matches(name))
     }
 
-    /// A pattern that lower case would spoil, as it does `[Z-a]`, is left as it is.
     pub fn fold_case(&mut self) {
-        for glob in &mut self.patterns {
-            if let Ok(folded) = Glob::new(&glob.glob().to_ascii_lowercase()) {
-                *glob = folded;
-            }
-        }
-        if let Ok(compiled) = GlobSet::new(&self.patterns) {
-            self.compiled = compiled;
+        for Pattern(pattern) in &mut self.0 {
+            *pattern = WildMatch::new(&pattern.pattern().to_ascii_lowercase());
         }
     }
 }
 
-impl PartialEq for Globs {
-    fn eq(&self, other: &Self) -> bool {
-        self.patterns == other.patterns
-    }
-}
-
-impl Serialize for Globs {
+impl Serialize for Pattern {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.patterns.iter().map(Glob::glob))
+        to.serialize_str(&self.0.pattern())
     }
 }
-
-impl<'de> Deserialize<'de> for Globs {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let patterns = Vec::<Pattern>::deserialize(from)?;
-        let patterns: Vec<Glob> = patterns.into_iter().map(|pattern| pattern.0).collect();
-        let compiled = GlobSet::new(&patterns).map_err(D::Error::custom)?;
-        Ok(Self { patterns, compiled })
-    }
-}
-
-struct Pattern(Glob);
 
 /// Through a visitor, so that an error has the line of the pattern and not of its list.
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_str(PatternVisitor).map(Self)
+        from.deserialize_str(PatternVisitor)
     }
 }
 
 struct PatternVisitor;
 
 impl Visitor<'_> for PatternVisitor {
-    type Value = Glob;
+    type Value = Pattern;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a pattern in quotes, such as \"prod/*\"")
     }
 
     /// A pattern that can match nothing would leave its secrets unprotected without a word.
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Glob, E> {
-        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let why = "a secret's name is ASCII, with no spaces";
-            return Err(E::custom(format!("{text:?} can match nothing: {why}")));
-        }
-        if text.starts_with("arn:") {
-            return Err(E::custom(format!("{text:?} is an ARN, and patterns match names")));
-        }
-        Glob::new(text).map_err(E::custom)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Pattern, E> {
+        let why = match text.parse::<SecretId>() {
+            Err(_) => {
+                "can match nothing: a secret's name is 1 to 512 ASCII characters, with no spaces"
+            }
+            Ok(_) if text.starts_with("arn:") => "is an ARN, and patterns match names",
+            Ok(_) if text.contains(['[', ']', '{', '}', '\\']) => {
+                "can match nothing: only `*` and `?` are special, so list each choice as a pattern"
+            }
+            Ok(_) => return Ok(Pattern(WildMatch::new(text))),
+        };
+        Err(E::custom(format!("{:.80} {why}", format!("{text:?}"))))
     }
 }
 
 pub(super) fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Globs>, D::Error> {
     let globs = Globs::deserialize(from)?;
-    if globs.patterns.is_empty() {
+    if globs.0.is_empty() {
         return Err(D::Error::custom(
             "an empty list matches nothing: leave the key out to match every name",
         ));

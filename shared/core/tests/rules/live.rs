@@ -1,0 +1,161 @@
+//! What is followed, reported or put back on a live secret.
+
+#[allow(clippy::wildcard_imports, reason = "the bench is all vocabulary")]
+use crate::*;
+use undrift_core::{Drift, EscrowState, State};
+
+const REVERT: &str = "[[protect]]\non_value_change = 'revert'\non_config_change = 'revert'";
+
+fn keyless(config: &str) -> Bench {
+    let mut bench = Bench::untracked(config);
+    bench.policy.reach.key = None;
+    bench.enrol(secret())
+}
+
+#[test]
+fn what_cannot_be_reverted_is_reported() {
+    let changed = secret().valued("v2").live();
+    assert_is(&keyless(REVERT).plan(&changed).step, "Report(Differs");
+    let mut vault = Bench::new(REVERT);
+    vault.policy.quirks = VAULT;
+    assert_is(&vault.plan(&changed).step, "Report(Differs");
+    // Rotation that is new, or has been turned off, has changed the password elsewhere all the same.
+    let values = "[[protect]]\non_value_change = 'revert'";
+    assert_is(
+        &Bench::new(values).settle(&secret().valued("v2").set(Aspect::Rotation, "on").live()),
+        "Report(Differs",
+    );
+    assert_is(
+        &Bench::untracked(values).enrol(secret().set(Aspect::Rotation, "on")).plan(&changed).step,
+        "Wait",
+    );
+}
+
+#[test]
+fn a_first_value_is_followed_and_the_loss_of_a_value_never_is() {
+    let empty = Secret { version: None, ..secret() };
+    let mut bench = Bench::untracked(REVERT).enrol(empty.clone());
+    assert_eq!(
+        (bench.settle(&secret().live()), bench.last_event()),
+        (Step::Healthy, &Event::NewValue { version: version("v1") })
+    );
+    assert_eq!(Bench::new("").plan(&empty.live()).step, Step::Report(Drift::NoValue));
+}
+
+#[test]
+fn a_replica_is_followed_under_revert_and_put_back_only_into_a_namesake_that_lacks_it() {
+    let (ours, theirs) = (Aspect::Replica("here".into()), Aspect::Replica("there".into()));
+    let mut bench = Bench::untracked(REVERT).enrol(secret().set(ours.clone(), "key"));
+    assert_is(
+        &bench.plan(&secret().set(ours.clone(), "key").set(theirs.clone(), "key").live()).step,
+        "Work(Seal",
+    );
+    assert_is(&bench.plan(&secret().live()).step, "Wait{why:Settle");
+
+    let namesake = secret().namesake().set(theirs, "key").live();
+    bench.see(&namesake);
+    bench.record.ask_restore("ann".into(), None, START);
+    bench.settle(&namesake);
+    assert!(
+        matches!(&bench.work, Some(Work::Write(undrift_core::Write::Reapply(parts))) if parts.aspects == [ours].into())
+    );
+}
+
+#[test]
+fn accept_follows_a_removal_at_once_with_or_without_a_key() {
+    for mut bench in [Bench::new(""), keyless("")] {
+        bench.record.accept(secret().identity, "ann".into(), START).unwrap();
+        assert_eq!(bench.settle(&secret().unset(&Aspect::Policy).live()), Step::Healthy);
+        assert_eq!(bench.record.baseline.unwrap().settings.len(), 1);
+    }
+}
+
+#[test]
+fn accept_gives_up_the_snapshot_only_where_that_may_be_what_fails() {
+    let mut deleted = Bench::new("");
+    deleted.fail(&secret().deleted(), FaultKind::Denied);
+    let mut settling = Bench::new("");
+    settling.see(&secret().unset(&Aspect::Policy).live());
+    for mut bench in [deleted, settling] {
+        bench.record.accept(secret().identity, "ann".into(), START).unwrap();
+        assert!(bench.record.escrowed().is_some());
+    }
+}
+
+#[test]
+fn accept_in_the_middle_of_a_repair_puts_nothing_more_back() {
+    let (mut bench, stripped) = (Bench::new(""), secret().unset(&Aspect::Policy).live());
+    bench.see(&secret().deleted());
+    bench.record.break_leases();
+    bench.record.accept(secret().identity, "ann".into(), START).unwrap();
+    assert_eq!(bench.settle(&stripped), Step::Healthy);
+}
+
+#[test]
+fn a_change_is_followed_with_no_snapshot_once_the_key_is_taken_away() {
+    let mut bench = Bench::new("");
+    bench.policy.reach.key = None;
+    bench.see(&secret().valued("v2").live());
+    assert_eq!((bench.status().version, bench.record.escrowed()), (Some(version("v2")), None));
+}
+
+#[test]
+fn a_new_key_reads_the_value_again_so_that_the_old_key_is_not_needed() {
+    let mut bench = Bench::new("");
+    bench.policy.reach.key = Some("new".into());
+    assert!(
+        matches!(bench.plan(&secret().live()).step, Step::Work(Work::Seal(order)) if !order.needs_last_snapshot())
+    );
+}
+
+#[test]
+fn a_first_snapshot_waits_for_settings_that_are_nowhere_to_be_had() {
+    let listed = Secret { read_directly: false, ..secret() }.unset(&Aspect::Policy);
+    for (seen, step) in [
+        (listed.clone(), "Work(Seal"),
+        (listed.unset(&team()), "Wait"),
+        (secret().unset(&Aspect::Policy), "Wait"),
+    ] {
+        let mut bench = keyless("");
+        bench.policy.reach.key = Some("key".into());
+        assert_is(&bench.plan(&seen.live()).step, step);
+    }
+}
+
+#[test]
+fn the_state_of_the_versions_is_noted_only_when_nothing_else_explains_it() {
+    let state = |secret: Secret, state| secret.set(Aspect::Versions, state).live();
+    let mut bench = Bench::untracked("").enrol(secret().set(Aspect::Versions, "0"));
+    bench.settle(&state(secret(), "1"));
+    assert_eq!(bench.last_event().to_string(), "followed a change to: state of its versions");
+    bench.settle(&state(secret().set(team(), "new"), "2"));
+    assert_eq!(bench.last_event().to_string(), "followed a change to: tag team");
+    bench.settle(&state(secret().set(team(), "new").valued("v2"), "3"));
+    assert_is(bench.last_event(), "NewValue");
+    assert_eq!(Aspect::try_from(String::from(Aspect::Versions)), Ok(Aspect::Versions));
+}
+
+#[test]
+fn it_is_not_shown_as_healthy_while_escrow_lacks_what_the_configuration_asks() {
+    let mut bench = Bench::new("[[protect]]\nescrow = false");
+    bench.policy.config = Config::default().into();
+    assert_eq!(
+        (bench.status().state, bench.status().escrow),
+        (State::Unknown, EscrowState::Behind)
+    );
+}
+
+#[test]
+fn a_sweep_vouches_for_three_periods_and_only_for_a_finding_that_it_did_not_doubt() {
+    let mut bench = Bench::new("");
+    bench.pass("15m");
+    assert_eq!(bench.status().state, State::Healthy);
+    let coverage = Coverage { swept: Some(bench.now), ..Coverage::default() };
+    let seen = |bench: &Bench| bench.record.status(&bench.policy, &coverage, bench.now).last_seen;
+    assert_eq!(seen(&bench), Some(bench.now));
+    bench.record.doubt(&Observation::Gone, bench.now);
+    assert_eq!(seen(&bench), Some(START));
+    bench.record.doubted = None;
+    bench.record.retire("ann".into(), None, START);
+    assert_eq!(seen(&bench), Some(START));
+}
