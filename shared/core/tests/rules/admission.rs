@@ -108,6 +108,7 @@ fn what_fails_to_go_is_put_off_alone_and_only_by_its_sender() {
 
 #[test]
 fn a_message_of_exactly_the_limit_is_read() {
+    assert_eq!(Config::MAX_BYTES, 1_048_576);
     assert!(format::message(&format!("{}0", " ".repeat((1 << 20) - 1))).is_ok());
 }
 

@@ -96,7 +96,10 @@ fn a_version_is_a_namesakes_only_if_it_was_clearly_made_after_the_secret_was_dow
     let mut bench = Bench::untracked("")
         .enrol(Secret { lineage: Lineage::Versions { made: START - time("1h") }, ..secret() });
     bench.policy.quirks = VAULT;
-    bench.see(&Observation::Gone);
+    bench.pause("1h");
+    bench.see(
+        &Secret { lineage: Lineage::Hidden { made: START - time("1h") }, ..secret() }.deleted(),
+    );
     for (made, same) in [("0s", true), ("20s", true), ("21s", false)] {
         let hidden = Secret {
             version: None,
@@ -109,4 +112,17 @@ fn a_version_is_a_namesakes_only_if_it_was_clearly_made_after_the_secret_was_dow
             "{made}"
         );
     }
+}
+
+#[test]
+fn an_unreadable_secret_has_not_been_checked() {
+    let mut bench = Bench::new("");
+    bench.pass("1m");
+    bench.see(&Observation::Unreadable(failing(FaultKind::Transient)));
+    assert_eq!(bench.record.checked, Some(START));
+}
+
+#[test]
+fn a_sweep_asks_for_what_is_required() {
+    assert_eq!(Bench::untracked(REQUIRED).policy.required().count(), 1);
 }

@@ -159,3 +159,44 @@ fn a_sweep_vouches_for_three_periods_and_only_for_a_finding_that_it_did_not_doub
     bench.record.retire("ann".into(), None, START);
     assert_eq!(seen(&bench), Some(START));
 }
+
+#[test]
+fn a_removal_settles_from_when_it_was_first_seen_and_then_stays_settled() {
+    let (mut bench, stripped) = (
+        Bench::new("[[protect]]\non_config_change = 'report'"),
+        secret().unset(&Aspect::Policy).live(),
+    );
+    for step in ["Wait", "Wait", "Report(Differs", "Report(Differs"] {
+        assert_is(&bench.see(&stripped), step);
+        bench.pass("30s");
+    }
+}
+
+#[test]
+fn the_baseline_moves_before_its_first_snapshot_is_made_but_not_while_it_is_parked() {
+    let mut bench = keyless("");
+    bench.policy.reach.key = Some("key".into());
+    let followed = |bench: &Bench, secret: Secret| {
+        bench.plan(&secret.live()).follow.map(|it| (it.identity, it.version))
+    };
+    assert_eq!(
+        followed(&bench, secret().valued("v2")),
+        Some((secret().identity, Some(version("v2"))))
+    );
+    assert_eq!(
+        followed(&bench, secret().namesake()),
+        Some((secret().namesake().identity, secret().version))
+    );
+    bench.fail(&secret().live(), FaultKind::Permanent);
+    assert_eq!(followed(&bench, secret().valued("v2")), None);
+}
+
+#[test]
+fn the_watch_tag_neither_repairs_nor_reads_a_value() {
+    let bench = Bench::untracked("");
+    let watched = bench
+        .policy
+        .select(&bench.record.secret, &[("undrift".into(), "watch".into())].into())
+        .unwrap();
+    assert!(watched.only_watches() && !bench.policy.escrows_value(&watched));
+}

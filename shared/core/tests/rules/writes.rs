@@ -177,3 +177,53 @@ fn a_change_is_escrowed_before_a_revert_but_not_in_the_middle_of_a_repair() {
     assert_is(&bench.see(&secret().set(team(), "theirs").live()), "Park");
     assert_eq!(bench.plan(&both).step, Step::Stay);
 }
+
+#[test]
+fn a_step_that_writes_nothing_is_not_counted_by_the_mass_guard() {
+    let (mut bench, changed) = (Bench::new(REVERT), secret().valued("v2").live());
+    bench.record.repairs = vec![START; 3];
+    bench.see(&changed);
+    bench.pass("1h");
+    let plan = bench.plan(&changed);
+    assert_eq!((plan.step, plan.guarded), (Step::Stay, false));
+
+    let mut bench = Bench::new("recreate_after = '0s'");
+    bench.policy.quirks = VAULT;
+    bench.see(&Observation::Gone);
+    let (work, denied, turn) =
+        (bench.work.take().unwrap(), Err(failing(FaultKind::Denied)), bench.turn());
+    assert!(
+        !bench
+            .record
+            .conclude(&bench.policy, &work, &denied, &Observation::Gone, turn)
+            .unwrap()
+            .guarded
+    );
+}
+
+/// It has been re-created and deleted and recovered, and putting its policy back has been refused.
+fn half_mended() -> (Bench, Secret) {
+    let (mut bench, bare) = (recreating(), secret().namesake().unset(&Aspect::Policy));
+    bench.conclude(&Ok(None), &bare.clone().deleted());
+    bench.conclude(&Ok(None), &bare.clone().live());
+    bench.conclude(&Err(failing(FaultKind::Permanent)), &bare.clone().live());
+    (bench, bare)
+}
+
+#[test]
+fn a_fresh_round_keeps_what_was_mended_and_forgets_how_many_writes_that_took() {
+    let ((mut redriven, _), (mut deleted, bare)) = (half_mended(), half_mended());
+    let before = redriven.record.incident().unwrap().clone();
+    redriven.admit(&redriven.record.redrive_job().unwrap());
+    let after = redriven.record.incident().unwrap();
+    assert_eq!(
+        (before.mended.writes, after.concern, after.down_since),
+        (2, before.concern, Some(START))
+    );
+
+    deleted.see(&bare.deleted());
+    for bench in [redriven, deleted] {
+        let mended = &bench.record.incident().unwrap().mended;
+        assert_eq!((mended.writes, &mended.revival), (1, &before.mended.revival));
+    }
+}
