@@ -20,7 +20,8 @@ use undrift_engine::ports::{Listing, Store};
 pub use imports::import_blocks;
 
 use crate::{Place, fault};
-use seal::{Contents, Sealer, Value};
+pub use seal::{Contents, Sealed};
+use seal::{Sealer, Value};
 
 const NOT_FOUND: &str = "ResourceNotFoundException";
 const INVALID_REQUEST: &str = "InvalidRequestException";
@@ -141,9 +142,7 @@ impl Store for SecretsManager {
     }
 
     async fn inspect(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Manifest, Fault> {
-        let Contents { arn, settings, value } = self.sealer.open(secret, snapshot).await?;
-        let settings = settings::weigh(settings, &arn);
-        Ok(Manifest { settings: undrift_core::digests(&settings), has_value: value.is_some() })
+        self.sealer.open(secret, snapshot).await.map(Contents::manifest)
     }
 
     async fn recreate(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<(), Fault> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     Baseline, Concern, Condition, Differences, Drift, Event, Identity, Incident, Mandate,
-    Observation, Pause, Record, Retirement, Selection, Sight, Text, VersionId, Wish,
+    Observation, ParkReason, Pause, Record, Retirement, Selection, Sight, Text, VersionId, Wish,
 };
 
 /// Why a request does not apply to the secret as it is.
@@ -75,10 +75,10 @@ impl Record {
         if interrupted || matches!(self.condition, Condition::Retired(_)) {
             return Err(Refusal::Retired);
         }
-        // The snapshot may be what the incident is stuck on, so the next is made without it.
-        if self
-            .incident()
-            .is_some_and(|it| it.concern != Concern::Presence && it.last_fault.is_some())
+        // A snapshot that does not open parks it at once, so the next is made without that one.
+        if let Condition::Parked(parked) = &self.condition
+            && (parked.cause.reason == ParkReason::Refused
+                && parked.incident.concern != Concern::Presence)
             && let Some(baseline) = &mut self.baseline
             && baseline.escrow.take().is_some()
         {

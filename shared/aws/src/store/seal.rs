@@ -9,8 +9,11 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretSlice};
 use serde::{Deserialize, Serialize};
-use undrift_core::{Aspect, Fault, FaultKind, SecretId, Snapshot, VersionId, format};
+use undrift_core::{
+    Aspect, Fault, FaultKind, Manifest, SecretId, Snapshot, VersionId, digests, format,
+};
 
+use super::settings;
 use crate::{Place, fault};
 
 /// A secret's value. It has no `Debug` or `Display`, and is zeroed when dropped.
@@ -51,18 +54,34 @@ impl Value {
 
 pub struct Contents {
     /// The secret that the settings were written for.
-    pub arn: String,
-    pub settings: BTreeMap<Aspect, String>,
-    pub value: Option<Value>,
+    pub(crate) arn: String,
+    pub(crate) settings: BTreeMap<Aspect, String>,
+    pub(crate) value: Option<Value>,
 }
 
 impl Contents {
-    pub fn empty(arn: &str) -> Self {
+    pub(crate) fn empty(arn: &str) -> Self {
         Self { arn: arn.to_owned(), settings: BTreeMap::new(), value: None }
     }
 
+    pub fn read(plaintext: &[u8]) -> Result<Self, Fault> {
+        let line = plaintext.iter().position(|byte| *byte == b'\n').ok_or_else(damaged)?;
+        let Header { arn, settings, value } =
+            serde_json::from_slice(&plaintext[..line]).map_err(|_| damaged())?;
+        Ok(Self {
+            arn,
+            settings,
+            value: value.map(|kind| Value::new(kind, &plaintext[line + 1..])),
+        })
+    }
+
+    pub fn manifest(self) -> Manifest {
+        let settings = digests(&settings::weigh(self.settings, &self.arn));
+        Manifest { settings, has_value: self.value.is_some() }
+    }
+
     /// The same contents for a secret with another ARN, which its policy may name.
-    pub fn moved_to(mut self, arn: &str) -> Self {
+    pub(crate) fn moved_to(mut self, arn: &str) -> Self {
         if let Some(policy) = self.settings.get_mut(&Aspect::Policy) {
             // JSON may have each `/` escaped.
             *policy = policy.replace(&self.arn, arn).replace(&self.arn.replace('/', "\\/"), arn);
@@ -85,6 +104,27 @@ struct Envelope {
     data_key: String,
     nonce: String,
     ciphertext: String,
+}
+
+/// An envelope's fields, as bytes.
+pub struct Sealed {
+    data_key: Vec<u8>,
+    nonce: Nonce,
+    buffer: Zeroizing<Vec<u8>>,
+}
+
+impl Sealed {
+    pub fn read(stored: &[u8]) -> Result<Self, Fault> {
+        let envelope: Envelope = format::decode(&String::from_utf8_lossy(stored))
+            .map_err(|cause| refused(format!("it cannot be read, as {cause}")))?;
+        let field = |text: &str| BASE64.decode(text).map_err(|_| damaged());
+        Ok(Self {
+            data_key: field(&envelope.data_key)?,
+            nonce: Nonce::try_assume_unique_for_key(&field(&envelope.nonce)?)
+                .map_err(|_| damaged())?,
+            buffer: Zeroizing::new(field(&envelope.ciphertext)?),
+        })
+    }
 }
 
 /// What a snapshot is bound to: the KMS encryption context, and the cipher's associated data.
@@ -144,14 +184,8 @@ impl Sealer {
 
     pub async fn open(&self, secret: &SecretId, snapshot: &Snapshot) -> Result<Contents, Fault> {
         let binding = self.binding(secret, snapshot.version.as_ref());
-        let envelope: Envelope = format::decode(&String::from_utf8_lossy(&snapshot.sealed))
-            .map_err(|cause| refused(format!("it cannot be read, as {cause}")))?;
-        let field = |text: &str| BASE64.decode(text).map_err(|_| damaged());
-        let nonce =
-            Nonce::try_assume_unique_for_key(&field(&envelope.nonce)?).map_err(|_| damaged())?;
-        let mut buffer = Zeroizing::new(field(&envelope.ciphertext)?);
-
-        let request = self.kms.decrypt().ciphertext_blob(field(&envelope.data_key)?.into());
+        let Sealed { data_key, nonce, mut buffer } = Sealed::read(&snapshot.sealed)?;
+        let request = self.kms.decrypt().ciphertext_blob(data_key.into());
         let key = match request.set_encryption_context(Some(binding.context())).send().await {
             Ok(answer) => cipher(answer.plaintext)?,
             Err(error)
@@ -165,14 +199,7 @@ impl Sealer {
         };
         let plaintext =
             key.open_in_place(nonce, binding.aad(), &mut buffer).map_err(|_| damaged())?;
-        let line = plaintext.iter().position(|byte| *byte == b'\n').ok_or_else(damaged)?;
-        let Header { arn, settings, value } =
-            serde_json::from_slice(&plaintext[..line]).map_err(|_| damaged())?;
-        Ok(Contents {
-            arn,
-            settings,
-            value: value.map(|kind| Value::new(kind, &plaintext[line + 1..])),
-        })
+        Contents::read(plaintext)
     }
 }
 

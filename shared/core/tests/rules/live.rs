@@ -72,13 +72,16 @@ fn accept_follows_a_removal_at_once_with_or_without_a_key() {
 
 #[test]
 fn accept_gives_up_the_snapshot_only_where_that_may_be_what_fails() {
-    let mut deleted = Bench::new("");
-    deleted.fail(&secret().deleted(), FaultKind::Denied);
-    let mut settling = Bench::new("");
-    settling.see(&secret().unset(&Aspect::Policy).live());
-    for mut bench in [deleted, settling] {
+    let (deleted, changed) = (secret().deleted(), secret().set(team(), "new").live());
+    for (seen, kind, kept) in [
+        (&deleted, FaultKind::Permanent, true),
+        (&changed, FaultKind::Denied, true),
+        (&changed, FaultKind::Permanent, false),
+    ] {
+        let mut bench = Bench::new("[retry]\nattempts = 1");
+        bench.fail(seen, kind);
         bench.record.accept(secret().identity, "ann".into(), START).unwrap();
-        assert!(bench.record.escrowed().is_some());
+        assert_eq!(bench.record.escrowed().is_some(), kept, "{kind:?}");
     }
 }
 
