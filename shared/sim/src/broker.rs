@@ -80,7 +80,7 @@ impl Cloud {
         match (disposition, jobs.get_mut(id)) {
             // A broker is told a delay, so the caller's clock does not matter.
             (Disposition::RetryAt(at), Some(message)) => {
-                message.visible = self.true_now() + at.duration_since(self.now())
+                message.visible = self.true_now() + at.duration_since(self.now());
             }
             _ => drop(jobs.remove(id)),
         }
@@ -108,7 +108,9 @@ impl Cloud {
     /// Makes every message due now, those in a worker's hands too. Says whether there were any.
     pub fn redeliver_early(&self) -> bool {
         let jobs = &mut self.state().broker.jobs;
-        jobs.values_mut().for_each(|message| message.visible = self.true_now());
+        for message in jobs.values_mut() {
+            message.visible = self.true_now();
+        }
         self.doorbell.notify_waiters();
         !jobs.is_empty()
     }

@@ -74,7 +74,7 @@ async fn played(
         match change {
             Change::Value => world.cloud.put_value(DB, "changed"),
             Change::Setting(aspect, content) => {
-                world.cloud.set(DB, aspect.clone(), content.as_deref())
+                world.cloud.set(DB, aspect.clone(), content.as_deref());
             }
         }
     }

@@ -209,7 +209,7 @@ async fn the_handler_uses_every_action_of_its_role() {
     let (app, _) =
         enrolled("recreate_after = \"0s\"\n[[protect]]\non_config_change = \"revert\"").await;
     let retag = |vault: &Resource, item: &str| {
-        drop(vault.send(&format!("PATCH /{item}"), &json!({ "tags": { "a": "b" } })))
+        drop(vault.send(&format!("PATCH /{item}"), &json!({ "tags": { "a": "b" } })));
     };
     for harm in [retag, Resource::delete, Resource::purge] {
         for (_, item) in ITEMS {

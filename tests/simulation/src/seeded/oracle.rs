@@ -81,6 +81,7 @@ impl fmt::Display for Saved {
 }
 
 /// What the oracle knows of one name.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Watch<'a> {
     plot: &'a Plot,
     name: &'static str,
@@ -188,7 +189,7 @@ impl<'a> Watch<'a> {
         match line {
             Line::Asked(_, Deed::Resume) => self.paused[1] = None,
             Line::Paused(None, until) => {
-                self.paused[1] = Some((self.now + safety::IN_FLIGHT, *until))
+                self.paused[1] = Some((self.now + safety::IN_FLIGHT, *until));
             }
             Line::Struck(
                 Hazard::CrashBefore
@@ -232,7 +233,7 @@ impl<'a> Watch<'a> {
             }
             Line::Asked(_, deed) => self.asked(*deed),
             Line::Answered(_, Deed::Retire, true) => {
-                (self.retired, self.meant_retired) = (true, true)
+                (self.retired, self.meant_retired) = (true, true);
             }
             Line::Paused(_, until) => self.paused[0] = Some((self.now, *until)),
             Line::Answered(..) => self.round = safety::Round::default(),
@@ -266,7 +267,7 @@ impl<'a> Watch<'a> {
         match happening {
             Happening::Seen { by, gone, .. } => drop(self.saw_gone.insert(*by, *gone)),
             Happening::Call { by, call, fault, .. } => {
-                self.call_is_bounded(*by, *call, fault.as_ref())?
+                self.call_is_bounded(*by, *call, fault.as_ref())?;
             }
             Happening::Wrote { by, call, before, after, .. } => {
                 self.write_is_allowed(*by, *call, after)?;

@@ -151,7 +151,7 @@ async fn meddle(run: &Rc<Run>, name: &'static str, deed: Deed, rng: &mut Rng) {
         Deed::TearDown if live => cloud.set(name, run.plot.guard(), None),
         Deed::RestoreByHand if there && !live => cloud.restore_by_hand(name),
         Deed::TagOff if live && run.plot.rule.is_none() => {
-            cloud.set(name, Aspect::Tag("undrift".into()), Some("off"))
+            cloud.set(name, Aspect::Tag("undrift".into()), Some("off"));
         }
         Deed::Toggle if live && run.plot.manner == Manner::Azure => {
             let enabled = !cloud.secret(name).unwrap().settings.contains_key(&Aspect::Disabled);
