@@ -166,3 +166,26 @@ async fn a_creation(manner: Manner) {
     };
     assert!(at_every_point(given, "3m", |world| drop(world.event(NEW, None)), expect).await >= 30);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_of_the_value() {
+    let given = async || protected_by(Aws, "[[protect]]\non_value_change = \"revert\"").await;
+    let begin = |world: &World| {
+        world.cloud.put_value(DB, "tampered");
+        world.event(DB, None);
+    };
+    let expect = async |world: &World, point| {
+        let versions = world.cloud.secret(DB).unwrap().versions.len();
+        assert_eq!(
+            (world.value(DB).unwrap().as_str(), versions, world.writes()),
+            ("first", 2, 1),
+            "point {point}"
+        );
+        assert_eq!(
+            (world.state(DB).await, world.notice_kinds()[0]),
+            (State::Healthy, "reverted"),
+            "point {point}"
+        );
+    };
+    assert!(at_every_point(given, "1s", begin, expect).await >= 30);
+}
