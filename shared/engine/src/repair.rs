@@ -183,9 +183,11 @@ impl Worker<'_> {
         Lease { worker: self.id, taken, until: taken + self.engine.host.lease }
     }
 
+    /// The lease runs from the look, so that a worker which has stalled since does not act on it.
     fn turn(&self, now: Timestamp) -> Turn {
         let random = self.engine.ports.clock.random();
-        Turn { now, job: self.job.id, lease: self.lease(), random }
+        let lease = Lease { until: now + self.engine.host.lease, ..self.lease() };
+        Turn { now, job: self.job.id, lease, random }
     }
 
     /// Logs the history written after entry number `since`, and the job's end.

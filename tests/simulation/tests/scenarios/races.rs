@@ -142,3 +142,17 @@ async fn undoing_a_retirement_adopts_only_a_selected_namesake_that_came_during_i
         assert_eq!(world.state(DB).await, state, "{during} {tags:?}");
     }
 }
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_stalled_after_its_look_does_not_write_on_the_strength_of_it(manner: Manner) {
+    let world = protected(manner).await;
+    let time = undrift_simulation::scene::time;
+    world.cloud.inject(Trouble::new(Call::Observe, Effect::Stall(time("2m"))).times(1));
+    world.delete(DB);
+    let (id, body, count) = world.cloud.receive(1).remove(0);
+    let batch = [undrift_engine::Delivery { id: &id, body: &body, count }];
+    world.engine.handle_batch(&batch, world.engine.now() + time("1h")).await;
+    assert_eq!(world.writes(), 0);
+    assert!(world.cause(DB).await.contains("stalled"));
+}
