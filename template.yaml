@@ -33,6 +33,19 @@ Parameters:
     Type: String
     Default: ""
     Description: An address to subscribe to notices and alarms. Empty means none.
+  WebhookSecretArn:
+    Type: String
+    Default: ""
+    AllowedPattern: "^$|^arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@!-]+$"
+    ConstraintDescription: must be the full ARN of a secret, and not the URL itself
+    Description: >-
+      A secret whose value is the URL of a Slack, Teams or other webhook. Notices and alarms are
+      posted there. Empty means none.
+  CreateDashboard:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether to make a CloudWatch dashboard, named after the stack and its region.
   CreateTrail:
     Type: String
     Default: "false"
@@ -45,6 +58,12 @@ Parameters:
     Default: 5
     AllowedValues: [1, 2, 5, 10, 15, 30, 60]
     Description: The minutes between sweeps.
+  SweepMemory:
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 10240
+    Description: The sweep function's memory in MiB, which also buys it CPU. Raise it past 100,000 secrets.
   LogRetentionDays:
     Type: Number
     Default: 90
@@ -69,8 +88,10 @@ Mappings:
 
 Conditions:
   HasEmail: !Not [!Equals [!Ref NoticeEmail, ""]]
+  HasWebhook: !Not [!Equals [!Ref WebhookSecretArn, ""]]
   MakesKey: !Equals [!Ref EscrowKeyArn, ""]
   ReadsValues: !Equals [!Ref ReadValues, "true"]
+  WantsDashboard: !Equals [!Ref CreateDashboard, "true"]
   WantsTrail: !Equals [!Ref CreateTrail, "true"]
 
 Globals:
@@ -91,6 +112,8 @@ Globals:
         UNDRIFT_JOBS: !Ref Jobs
         UNDRIFT_DEAD_LETTERS: !Ref DeadLetters
         UNDRIFT_TOPIC: !Ref Notices
+        # The runtime's own roots. Unless they are named, a start also reads each link to them.
+        SSL_CERT_FILE: /etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem
 
 Resources:
   # State
@@ -325,7 +348,8 @@ Resources:
       EventSourceArn: !GetAtt Jobs.Arn
       BatchSize: 10
       FunctionResponseTypes: [ReportBatchItemFailures]
-      # Not reserved concurrency, whose throttles would use up a job's deliveries.
+      # Not reserved concurrency, whose throttles would use up a job's deliveries. The number is
+      # the adapter's WORKERS, among which max_writes_per_second is shared.
       ScalingConfig: { MaximumConcurrency: 4 }
 
   RepairLogs:
@@ -463,7 +487,7 @@ Resources:
       Description: Compares the store with the ledger, and queues jobs for what differs.
       CodeUri: functions/sweep
       Timeout: 240
-      MemorySize: 256
+      MemorySize: !Ref SweepMemory
       Role: !GetAtt SweepRole.Arn
       LoggingConfig: { LogGroup: !Ref SweepLogs }
       Environment:
@@ -592,6 +616,120 @@ Resources:
       AlarmActions: [!Ref Notices]
       OKActions: [!Ref Notices]
 
+  # The optional relay: topic to webhook
+
+  Relay:
+    Type: AWS::Serverless::Function
+    Condition: HasWebhook
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: undrift-relay }
+    Properties:
+      Description: Posts notices and alarms to a webhook.
+      CodeUri: functions/relay
+      Timeout: 30
+      Role: !GetAtt RelayRole.Arn
+      LoggingConfig: { LogGroup: !Ref RelayLogs }
+      Environment:
+        Variables:
+          UNDRIFT_WEBHOOK_SECRET: !Ref WebhookSecretArn
+
+  NoticesByWebhook:
+    Type: AWS::SNS::Subscription
+    Condition: HasWebhook
+    Properties:
+      TopicArn: !Ref Notices
+      Protocol: lambda
+      Endpoint: !GetAtt Relay.Arn
+
+  RelayPermission:
+    Type: AWS::Lambda::Permission
+    Condition: HasWebhook
+    Properties:
+      FunctionName: !Ref Relay
+      Action: lambda:InvokeFunction
+      Principal: sns.amazonaws.com
+      SourceArn: !Ref Notices
+
+  RelayFailures:
+    Type: AWS::Lambda::EventInvokeConfig
+    Condition: HasWebhook
+    Properties:
+      FunctionName: !Ref Relay
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 2
+      DestinationConfig:
+        OnFailure: { Destination: !GetAtt DeadLetters.Arn }
+
+  RelayLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasWebhook
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  RelayRole:
+    Type: AWS::IAM::Role
+    Condition: HasWebhook
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: sts:AssumeRole }
+      Policies:
+        - PolicyName: relay
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue]
+                Resource: !Ref WebhookSecretArn
+              - Effect: Allow
+                Action: [kms:Decrypt]
+                Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+                Condition:
+                  StringEquals: { kms:EncryptionContext:SecretARN: !Ref WebhookSecretArn }
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt DeadLetters.Arn
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RelayLogs.Arn
+
+  # The optional dashboard
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: WantsDashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "x": 0, "y": 0, "width": 8, "height": 6, "properties": {
+            "title": "Protected secrets", "region": "${AWS::Region}", "view": "timeSeries", "period": 300,
+            "metrics": [
+              ["undrift", "Protected", "Stack", "${AWS::StackName}", {"stat": "Maximum"}]]}},
+          {"type": "metric", "x": 8, "y": 0, "width": 8, "height": 6, "properties": {
+            "title": "Parked secrets", "region": "${AWS::Region}", "view": "timeSeries", "period": 300,
+            "metrics": [
+              ["undrift", "StillParked", "Stack", "${AWS::StackName}", {"stat": "Maximum"}],
+              ["undrift", "Parked", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Newly parked"}]]}},
+          {"type": "metric", "x": 16, "y": 0, "width": 8, "height": 6, "properties": {
+            "title": "Minutes since a sweep finished", "region": "${AWS::Region}", "view": "timeSeries", "period": 60,
+            "metrics": [
+              ["undrift", "SweepFinished", "Stack", "${AWS::StackName}", {"stat": "Sum", "id": "swept", "visible": false}],
+              [{"expression": "FILL(swept, 0)", "id": "all", "visible": false}],
+              [{"expression": "(EPOCH(all) - FILL(IF(all > 0, EPOCH(all)), REPEAT)) / 60", "id": "age", "label": "Sweep age"}]]}},
+          {"type": "metric", "x": 0, "y": 6, "width": 12, "height": 6, "properties": {
+            "title": "Repairs", "region": "${AWS::Region}", "view": "timeSeries", "period": 300,
+            "metrics": [
+              ["undrift", "Repaired", "Stack", "${AWS::StackName}", {"stat": "Sum"}]]}},
+          {"type": "metric", "x": 12, "y": 6, "width": 12, "height": 6, "properties": {
+            "title": "Time to repair", "region": "${AWS::Region}", "view": "timeSeries", "period": 300,
+            "metrics": [
+              ["undrift", "SecondsToRepair", "Stack", "${AWS::StackName}", {"stat": "p50", "label": "Median"}],
+              ["undrift", "SecondsToRepair", "Stack", "${AWS::StackName}", {"stat": "Maximum", "label": "Longest"}]]}}
+        ]}
+
   # The optional trail
 
   Trail:
@@ -670,6 +808,15 @@ Outputs:
     Value: !Ref Notices
   SweepFunction:
     Value: !Ref Sweep
+  EventRule:
+    Value: !Ref SecretEvents
+  SweepRule:
+    Value: !Ref SweepSchedule
+  RepairTrigger:
+    Value: !Ref RepairTrigger
+  RepairRole:
+    Description: A secret's own key must admit this role.
+    Value: !GetAtt RepairRole.Arn
   SecretNames:
     Description: The names that this deployment can reach.
     Value: !Sub ${SecretPrefix}*

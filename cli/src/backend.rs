@@ -4,17 +4,27 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::SignedDuration;
-use undrift_core::{Config, SecretId, Text};
+use undrift_core::{Config, Nonce, SecretId, Text};
 use undrift_embedded::WorkerLock;
 use undrift_engine::{Engine, Error, SweepReport};
 
-use crate::deployed::Deployed;
+use crate::deployed::{Cloud, Deployed};
 use crate::embedded::Embedded;
 use crate::terminal::Terminal;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 const ERASED_WITHIN: SignedDuration = SignedDuration::from_mins(3);
+
+/// The work that a command waits for.
+#[derive(Clone, Copy, Default)]
+pub struct Awaited<'a> {
+    pub only: Option<&'a SecretId>,
+    /// How many first checks have no job yet, and are not waited for.
+    pub postponed: usize,
+    /// The tokens of the parkings that it has redriven.
+    pub redriven: &'a [Nonce],
+}
 
 pub enum Backend {
     Deployed(Box<Deployed>),
@@ -26,6 +36,17 @@ impl Backend {
         match self {
             Self::Deployed(deployed) => &deployed.engine,
             Self::Embedded(embedded, _) => &embedded.engine,
+        }
+    }
+
+    /// The account and region that it covers, on AWS.
+    pub fn place(&self) -> Option<String> {
+        match self {
+            Self::Deployed(deployed) => match &deployed.cloud {
+                Cloud::Aws(found) => Some(found.stack.place.to_string()),
+                Cloud::Azure(..) => None,
+            },
+            Self::Embedded(embedded, _) => embedded.state.place().ok().flatten(),
         }
     }
 
@@ -79,7 +100,7 @@ impl Backend {
 
     /// Sweeps until a sweep that began after this call has finished, or one has a problem.
     pub async fn sweep(&self, period: SignedDuration, terminal: Terminal) -> Result<SweepReport> {
-        let mut fresh = false;
+        let (mut fresh, _shown) = (false, terminal.spinner("sweeping"));
         loop {
             let report = match self {
                 Self::Deployed(deployed) => deployed.sweep().await?,
@@ -96,22 +117,30 @@ impl Backend {
         }
     }
 
-    /// Returns when only the `postponed` checks are left, nothing more can happen within `wait`, or
-    /// it is over.
+    /// Returns when the work is done, nothing more can happen within `wait`, or that is over.
     pub async fn follow(
         &self,
-        only: Option<&SecretId>,
-        postponed: usize,
+        work: Awaited<'_>,
         wait: SignedDuration,
         terminal: Terminal,
     ) -> Result<()> {
+        let Awaited { only, postponed, redriven } = work;
+        let bar = terminal.spinner("checking and repairing");
         let engine = self.engine();
         let (deadline, mut poll, mut told) = (engine.now() + wait, FIRST_POLL, None);
         loop {
             if let Self::Embedded(embedded, Some(lock)) = self {
-                while embedded.work(lock).await? && engine.now() < deadline {}
+                // Only a second at a time, so that the bar moves.
+                let until = deadline.min(engine.now() + SignedDuration::from_secs(1));
+                while embedded.work(lock).await? && engine.now() < deadline {
+                    if until <= engine.now() {
+                        poll = Duration::ZERO;
+                        break;
+                    }
+                }
             }
-            let Some(pending) = engine.pending(only).await?.filter(|it| it.count > postponed)
+            let Some(pending) =
+                engine.pending(only, redriven).await?.filter(|it| it.count > postponed)
             else {
                 return Ok(());
             };
@@ -119,13 +148,15 @@ impl Backend {
             if deadline <= pending.next.max(now) {
                 return Ok(());
             }
-            if poll > FIRST_POLL * 4 && told.replace(pending.count) != Some(pending.count) {
+            let shown = bar.remaining(pending.count - postponed);
+            if !shown && poll > FIRST_POLL * 4 && told.replace(pending.count) != Some(pending.count)
+            {
                 terminal.progress(format_args!("waiting for {} unfinished", pending.count));
             }
             // Wake for the next attempt if that comes before the next poll.
             let next = Duration::try_from(pending.next.duration_since(now)).unwrap_or(poll);
-            tokio::time::sleep(next.clamp(FIRST_POLL, poll)).await;
-            poll = (poll * 2).min(LONGEST_POLL);
+            tokio::time::sleep(next.max(FIRST_POLL).min(poll)).await;
+            poll = (poll * 2).clamp(FIRST_POLL, LONGEST_POLL);
         }
     }
 }

@@ -7,9 +7,11 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use undrift_core::{Azure, Config, ConfigError, Quirks};
 
+pub const NAME: &str = "undrift.toml";
+
 /// Reads the named file, or else `undrift.toml`. `None` if none was named and there is none.
 pub fn load(named: Option<&Path>) -> Result<Option<Config>> {
-    let path = named.unwrap_or(Path::new("undrift.toml"));
+    let path = named.unwrap_or(Path::new(NAME));
     let shown = path.display();
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(Config::MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -24,7 +26,7 @@ pub fn load(named: Option<&Path>) -> Result<Option<Config>> {
     parse(&text).map(Some).map_err(|error| anyhow!("{shown}, {error}"))
 }
 
-fn parse(text: &str) -> Result<Config, ConfigError> {
+pub fn parse(text: &str) -> Result<Config, ConfigError> {
     let config = Config::parse(text)?;
     match &config.azure {
         Some(Azure { vaults, .. }) => Config::check(text, undrift_azure_ports::QUIRKS, |claim| {

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::SignedDuration;
-use undrift_azure_ports::{Deployment, Session, SweepRequests};
+use undrift_azure_ports::{Deployment, Monitor, Session, SweepRequests};
 use undrift_core::{Azure, Config, Text};
 use undrift_engine::{Engine, SweepReport};
 
-use crate::terminal::Terminal;
-use aws::AwsStack;
+use crate::context::Context;
+pub use aws::{AwsStack, NoStack};
 
 /// Longer than the function's own timeout.
 const SWEEP_TIMEOUT: SignedDuration = SignedDuration::from_mins(6);
@@ -20,22 +20,23 @@ const SWEEP_POLL: Duration = Duration::from_millis(500);
 
 pub struct Deployed {
     pub engine: Engine,
-    cloud: Cloud,
+    pub cloud: Cloud,
 }
 
-enum Cloud {
+pub enum Cloud {
     Aws(Box<AwsStack>),
     Azure(Session, Box<SweepRequests>),
 }
 
 impl Deployed {
-    pub async fn find(name: &str, azure: Option<&Azure>, terminal: Terminal) -> Result<Self> {
-        let Some(azure) = azure else {
-            let (stack, engine) = AwsStack::find(name, terminal).await?;
+    pub async fn find(name: &str, context: &Context) -> Result<Self> {
+        let Some(azure) = context.azure() else {
+            let (stack, engine) = AwsStack::find(name, context).await?;
             return Ok(Self { engine, cloud: Cloud::Aws(stack.into()) });
         };
         let app = Deployment::named(name, azure, Session::of_operator()?);
-        let (engine, requests) = (app.engine(Arc::new(terminal))?, app.sweep_requests()?);
+        let (engine, requests) =
+            (app.engine(Arc::new(Monitor { webhook: None }))?, app.sweep_requests()?);
         Ok(Self { engine, cloud: Cloud::Azure(app.session, requests.into()) })
     }
 

@@ -1,6 +1,7 @@
 //! The engine in this process, on a state file.
 
-use std::path::Path;
+mod herald;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,86 +11,75 @@ use undrift_embedded::{Access, StateFile, WorkerLock};
 use undrift_engine::ports::{Ports, Store, SystemClock};
 use undrift_engine::{Delivery, Engine, Host};
 
+use crate::context::Context;
 use crate::lazy_store::{LazyStore, sign_in};
-use crate::terminal::Terminal;
+use herald::Herald;
 
 const BATCH: u16 = 16;
 
 pub struct Embedded {
     pub engine: Engine,
-    state: Arc<StateFile>,
+    pub state: Arc<StateFile>,
 }
 
 impl Embedded {
     /// Opens the state file. The cloud is not called until the store is, so reading the ledger needs
     /// no credentials.
-    pub fn open(
-        path: &Path,
-        access: Access,
-        azure: Option<&Azure>,
-        terminal: Terminal,
-    ) -> Result<Self> {
-        if let Some(azure) = azure {
-            return Self::on_azure(&Session::of_operator()?, path, access, azure, terminal);
+    pub fn open(context: &Context, access: Access) -> Result<Self> {
+        if let Some(azure) = context.azure() {
+            return Self::on_azure(context, &Session::of_operator()?, access, azure);
         }
-        let state = Arc::new(StateFile::open(path, access)?);
-        let store = Arc::new(LazyStore::new(None, state.clone()));
-        Ok(Self::assemble(state, store, Reach::default(), terminal))
+        let state = Arc::new(StateFile::open(&context.state, access)?);
+        let store = Arc::new(LazyStore::new(context.aws.clone(), None, state.clone()));
+        Self::assemble(context, state, store, Reach::default())
     }
 
     /// Signs in first, so that a command that cannot reach the cloud leaves no file behind.
-    pub async fn connect(
-        path: &Path,
-        access: Access,
-        azure: Option<&Azure>,
-        terminal: Terminal,
-    ) -> Result<Self> {
-        if let Some(azure) = azure {
+    pub async fn connect(context: &Context, access: Access) -> Result<Self> {
+        if let Some(azure) = context.azure() {
             let session = Session::of_operator()?;
             session.principal().await?;
-            return Self::on_azure(&session, path, access, azure, terminal);
+            return Self::on_azure(context, &session, access, azure);
         }
-        let (store, place) = sign_in().await?;
-        let state = Arc::new(StateFile::open(path, access)?);
+        let (store, place) = sign_in(&context.aws).await?;
+        let state = Arc::new(StateFile::open(&context.state, access)?);
         state.bind(&place)?;
-        let store = Arc::new(LazyStore::new(Some(store), state.clone()));
-        Ok(Self::assemble(state, store, Reach::default(), terminal))
+        let store = Arc::new(LazyStore::new(context.aws.clone(), Some(store), state.clone()));
+        Self::assemble(context, state, store, Reach::default())
     }
 
     /// A secret's id names its vault, so one file can serve any set of vaults.
     fn on_azure(
+        context: &Context,
         session: &Session,
-        path: &Path,
         access: Access,
         azure: &Azure,
-        terminal: Terminal,
     ) -> Result<Self> {
         let store = Arc::new(KeyVault::new(session, &azure.vaults)?);
-        let state = Arc::new(StateFile::open(path, access)?);
+        let state = Arc::new(StateFile::open(&context.state, access)?);
         state.bind("Azure Key Vault")?;
-        Ok(Self::assemble(state, store, undrift_azure_ports::reach(&azure.vaults), terminal))
+        Self::assemble(context, state, store, undrift_azure_ports::reach(&azure.vaults))
     }
 
     fn assemble(
+        context: &Context,
         state: Arc<StateFile>,
         store: Arc<dyn Store>,
         reach: Reach,
-        terminal: Terminal,
-    ) -> Self {
+    ) -> Result<Self> {
+        let herald = Herald::new(context, state.clone())?;
+        let host = Host { reach, digests: herald.has_webhook(), ..Host::default() };
         let ports = Ports {
             store,
             escrow: state.clone(),
             ledger: state.clone(),
             queue: state.clone(),
             dead_letters: state.clone(),
-            notifier: Arc::new(terminal),
-            metrics: Arc::new(terminal),
+            notifier: Arc::new(herald),
+            metrics: Arc::new(context.terminal),
             clock: Arc::new(SystemClock),
         };
-        Self {
-            engine: Engine::new(ports, Host { reach, digests: false, ..Host::default() }),
-            state,
-        }
+        Ok(Self { engine: Engine::new(ports, host), state })
     }
 
     /// Becomes the state file's one worker, unless another process is. Any lease then belongs to

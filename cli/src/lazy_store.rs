@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
-use undrift_aws::{Caller, SecretsManager};
+use undrift_aws::{Caller, SecretsManager, SignIn};
 use undrift_core::{
     Baseline, Create, Fault, Identity, Manifest, Observation, Order, Quirks, Reapply, SecretId,
     Snapshot,
@@ -14,25 +14,26 @@ use undrift_embedded::StateFile;
 use undrift_engine::ports::{Listing, Store};
 
 /// The store, and the name of its account and region.
-pub async fn sign_in() -> Result<(SecretsManager, String), Fault> {
-    let sdk = undrift_aws::sdk_config().await?;
+pub async fn sign_in(choice: &SignIn) -> Result<(SecretsManager, String), Fault> {
+    let sdk = choice.config().await?;
     let place = Caller::identify(&sdk).await?.place;
     Ok((SecretsManager::new(&sdk, place.clone()), place.to_string()))
 }
 
 pub struct LazyStore {
+    choice: SignIn,
     store: OnceCell<SecretsManager>,
     state: Arc<StateFile>,
 }
 
 impl LazyStore {
-    pub fn new(store: Option<SecretsManager>, state: Arc<StateFile>) -> Self {
-        Self { store: OnceCell::new_with(store), state }
+    pub fn new(choice: SignIn, store: Option<SecretsManager>, state: Arc<StateFile>) -> Self {
+        Self { choice, store: OnceCell::new_with(store), state }
     }
 
     async fn get(&self) -> Result<&SecretsManager, Fault> {
         let connect = || async {
-            let (store, place) = sign_in().await?;
+            let (store, place) = sign_in(&self.choice).await?;
             self.state.bind(&place)?;
             Ok(store)
         };

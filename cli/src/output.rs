@@ -5,10 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
+use console::{Color, style};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde::Serialize;
 use serde_json::Value;
 use undrift_core::{duration, is_active};
+
+/// Past this many rows, a table leaves out those that need no attention.
+pub const SCREENFUL: usize = 40;
 
 pub struct Report {
     text: String,
@@ -57,12 +61,17 @@ pub fn listing<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    table(std::iter::once(header.map(str::to_owned)).chain(rows))
+    table(std::iter::once(header.map(|word| style(word).bold().to_string())).chain(rows))
 }
 
 /// Labels and values, leaving out the labels that have none.
 pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) -> String {
     table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
+}
+
+/// In colour on a terminal, unless `NO_COLOR` is set.
+pub fn paint(word: impl std::fmt::Display, colour: Color) -> String {
+    style(word).fg(colour).to_string()
 }
 
 /// Counts of each word in a sorted run, as in `2 parked, 40 healthy`.

@@ -1,19 +1,66 @@
-//! Standard error: progress, logs and the notices of an embedded run.
+//! Standard error and the keyboard: progress, logs, questions and Ctrl-C.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
 
-use async_trait::async_trait;
+use anyhow::{Result, bail, ensure};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-use undrift_core::{Fault, FaultKind, Job, Notice, format};
-use undrift_engine::ports::{Metric, Metrics, Notifier};
+use undrift_core::Job;
+use undrift_engine::ports::{Metric, Metrics};
+
+use crate::args::Consent;
+
+/// They are drawn only on a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Standard error, above any progress bar. Each write is to be whole lines.
+pub struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(lines)).map(|()| lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// Writes a line, if anyone is still reading.
 pub fn say(line: impl Display) {
-    writeln!(io::stderr(), "{line}").ok();
+    Stderr.write_all(format!("{line}\n").as_bytes()).ok();
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted; whatever had already been asked for goes on")]
+pub struct Interrupted;
+
+/// Stopping at any point is as harmless as a crash.
+pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+    biased;
+    stopped = told_to_stop() => Err(stopped.map_or_else(Into::into, |()| Interrupted.into())),
+    done = work => done,
+    }
+}
+
+#[cfg(unix)]
+pub async fn told_to_stop() -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+    interrupted = tokio::signal::ctrl_c() => interrupted,
+    _ = terminate.recv() => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+pub use tokio::signal::ctrl_c as told_to_stop;
 
 #[derive(Clone, Copy)]
 pub struct Terminal {
@@ -24,7 +71,7 @@ impl Terminal {
     /// A person sees the warnings, and a log collector every job. No library's lines are shown:
     /// an SDK's debug lines can hold whole responses.
     pub fn start_logging(self) {
-        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
         let ours = |level| Targets::new().with_target("undrift", level);
         let lines = if self.json {
             lines.json().flatten_event(true).with_filter(ours(Level::INFO)).boxed()
@@ -41,16 +88,54 @@ impl Terminal {
             say(line);
         }
     }
+
+    /// Shown until it is dropped. It becomes a bar once it is given a length.
+    pub fn spinner(self, message: &'static str) -> Progress {
+        let bar =
+            if self.json { ProgressBar::hidden() } else { BARS.add(ProgressBar::new_spinner()) };
+        let bar = bar
+            .with_style(style("{spinner} {msg} ({elapsed})"))
+            .with_message(message)
+            .with_finish(ProgressFinish::AndClear);
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Progress(bar)
+    }
 }
 
-#[async_trait]
-impl Notifier for Terminal {
-    async fn notify(&self, notice: &Notice) -> Result<(), Fault> {
-        let text =
-            if self.json { format::encode(notice) } else { format!("{:.0} {notice}", notice.at) };
-        writeln!(io::stderr(), "{text}").map_err(|error| {
-            Fault::new(FaultKind::Transient, format!("cannot show a notice: {error}"))
-        })
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    /// Returns whether anyone can see it.
+    pub fn remaining(&self, count: usize) -> bool {
+        let length = self.0.length().unwrap_or(0).max(count as u64);
+        self.0.set_style(style("{spinner} {msg} {bar:30} {pos}/{len} ({elapsed})"));
+        self.0.set_length(length);
+        self.0.set_position(length - count as u64);
+        !self.0.is_hidden()
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are written here")
+}
+
+impl Consent {
+    /// Asks before what cannot be undone. `deed` is a sentence that says what that is.
+    pub async fn ask(self, deed: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        ensure!(
+            io::stdin().is_terminal(),
+            "{deed} There is no terminal to ask on: add --yes to go on"
+        );
+        write!(io::stderr(), "{deed} Go on? [y/N] ")?;
+        let answer =
+            tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
+        match answer.unwrap_or_default().trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => bail!("cancelled, and nothing was changed"),
+        }
     }
 }
 

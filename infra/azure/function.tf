@@ -23,7 +23,8 @@ resource "azurerm_function_app_flex_consumption" "handler" {
   runtime_name          = "custom"
   runtime_version       = "1.0"
   instance_memory_in_mb = 2048
-  # Few, as a vault's request limit is shared with the applications that read from it.
+  # Few, as a vault's request limit is shared with the applications that read from it. The number
+  # is the adapter's WORKERS, among which max_writes_per_second is shared.
   maximum_instance_count = 10
 
   storage_container_type            = "blobContainer"

@@ -46,9 +46,9 @@ variable "vault_ids" {
 }
 
 variable "package" {
-  description = "The path of the zip that `infra/azure/package` builds, for the `deploy_command` output."
+  description = "The path of the release archive's functions/azure.zip, for the `deploy_command` output."
   type        = string
-  default     = "target/undrift-azure.zip"
+  default     = "functions/azure.zip"
   nullable    = false
 }
 

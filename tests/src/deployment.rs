@@ -12,7 +12,7 @@ use crate::{binary, leak, repository, setting, until};
 
 /// Only AWS can send from `aws.secretsmanager`.
 const SOURCE: &str = "test.secretsmanager";
-const FUNCTIONS: [&str; 3] = ["intake", "repair", "sweep"];
+pub const FUNCTIONS: [&str; 4] = ["intake", "relay", "repair", "sweep"];
 
 pub struct Deployment {
     pub account: Account,
@@ -27,7 +27,11 @@ pub struct Deployment {
 impl Deployment {
     /// Deploys with these parameters, and pushes this configuration.
     pub async fn new(parameters: &str, config: &str) -> Self {
-        Self::deploy(Account::on_ministack(), None, parameters, config).await
+        Self::in_account(Account::on_ministack(), parameters, config).await
+    }
+
+    pub async fn in_account(account: Account, parameters: &str, config: &str) -> Self {
+        Self::deploy(account, None, parameters, config).await
     }
 
     /// With Secrets Manager and KMS on moto, which keeps version ids and checks ciphertexts, and
@@ -176,6 +180,12 @@ impl Deployment {
         serde_json::from_slice(answer.payload.unwrap().as_ref()).unwrap()
     }
 
+    pub async fn set_trigger(&self, enabled: bool) {
+        let request =
+            aws_sdk_lambda::Client::new(&self.account.sdk()).update_event_source_mapping();
+        request.uuid(self.resource("RepairTrigger")).enabled(enabled).send().await.unwrap();
+    }
+
     pub fn sqs(&self) -> aws_sdk_sqs::Client {
         aws_sdk_sqs::Client::new(&self.account.sdk())
     }
@@ -186,7 +196,8 @@ impl Deployment {
         self.request("iam").send_form(form.iter().chain(more).copied()).unwrap();
     }
 
-    fn call(&self, service: &str, target: &str, body: &Value) -> Value {
+    /// A call in one of the JSON protocols.
+    pub fn call(&self, service: &str, target: &str, body: &Value) -> Value {
         let request = self.request(service).header("x-amz-target", target);
         let mut answer =
             request.content_type("application/x-amz-json-1.1").send(body.to_string()).unwrap();
@@ -219,7 +230,7 @@ impl Drop for Deployment {
 }
 
 /// The shipped template, changed only where MiniStack is unlike AWS.
-fn patched_template(variables: &[(&str, String)]) -> String {
+pub fn patched_template(variables: &[(&str, String)]) -> String {
     let lines: Vec<_> =
         variables.iter().map(|(name, value)| format!("        {name}: {value}\n")).collect();
     let environment = lines.concat() + "        UNDRIFT_STACK:";
@@ -233,6 +244,8 @@ fn patched_template(variables: &[(&str, String)]) -> String {
             "Bool: { secretsmanager:BlockPublicPolicy",
             "BoolIfExists: { secretsmanager:BlockPublicPolicy",
         ),
+        // Its functions run on this machine, and not on Amazon Linux.
+        ("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", &setting("SSL_CERT_FILE")),
         // The emulator is reached without TLS.
         ("aws:SecureTransport: \"false\"", "aws:SecureTransport: \"true\""),
     ]

@@ -26,10 +26,10 @@ pub struct FunctionApp {
     pub shell: Shell,
     pub settings: BTreeMap<String, String>,
     pub package: TempDir,
-    _operator: Resource,
+    pub operator: Resource,
 }
 
-/// What `infra/azure/package` makes, unzipped, with this build's handler.
+/// What `infra/package` makes, unzipped, with this build's handler.
 fn package() -> TempDir {
     let package = TempDir::new().unwrap();
     let mut copy = Command::new("cp");
@@ -98,18 +98,7 @@ impl FunctionApp {
         );
         shell.write("undrift.toml", format!("deployment = \"undrift\"\n{config}\n{azure}"));
         shell.run("config push").exits(0);
-        Self {
-            host,
-            vault,
-            other,
-            bus,
-            webhook,
-            identity,
-            shell,
-            settings,
-            package,
-            _operator: operator,
-        }
+        Self { host, vault, other, bus, webhook, identity, shell, settings, package, operator }
     }
 
     /// Delivers one Event Hubs message with one record about the vault `pay`.

@@ -14,6 +14,7 @@ pub enum Answer {
     /// An error in the AWS JSON protocols: its status and code.
     Error(u16, &'static str),
     Body(Value),
+    Text(&'static str),
     Status(u16, Value),
     /// The request is never answered.
     Hang,
@@ -139,6 +140,7 @@ fn serve(mut request: Request, state: &Mutex<State>, upstream: &str) {
             (status, json!({ "__type": code, "Message": "The proxy says so." }).to_string())
         }
         Some(Answer::Body(body)) => (200, body.to_string()),
+        Some(Answer::Text(body)) => (200, body.to_owned()),
         Some(Answer::Status(status, body)) => (status, body.to_string()),
         None => forward(&request, &body, upstream),
     };

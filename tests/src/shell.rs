@@ -1,7 +1,7 @@
 //! Running the `undrift` command in an empty directory, as a person would.
 
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -23,6 +23,9 @@ pub struct Ran {
 
 /// A command in the background, which is killed when this is dropped.
 pub struct Running(pub Child);
+
+/// A command in the background, whose end the test waits for.
+pub struct Job(pub Child);
 
 impl Shell {
     pub fn new(account: &Account) -> Self {
@@ -83,6 +86,46 @@ impl Shell {
         command
     }
 
+    /// On a pseudo-terminal, with these keys typed. Both of its streams come back as `stdout`.
+    pub fn run_on_terminal(&self, line: &str, typed: &str) -> Ran {
+        let keys = format!("{}.keys", unique());
+        self.write(&keys, typed);
+        let mut command =
+            self.program("/usr/bin/script".into(), "--quiet --return /dev/null --command");
+        command.arg(format!("{} {line}", binary("undrift").display())).env("TERM", "xterm");
+        command.stdin(std::fs::File::open(self.path(&keys)).unwrap());
+        Ran::of(command)
+    }
+
+    /// Runs it beside the test, which goes on.
+    pub fn spawn(&self, line: &str) -> Job {
+        let mut command = self.undrift(line);
+        Job(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// The checks of `doctor` that do not pass, each as `name: detail; fix`.
+    pub fn complaints(&self) -> Vec<String> {
+        let ran = self.run("doctor --json");
+        let text = |check: &Value, field: &str| check[field].as_str().unwrap().to_owned();
+        let checks = ran.json()["checks"].take();
+        let failed = checks.as_array().unwrap().iter().filter(|it| it["result"] != "ok");
+        let failed: Vec<_> = failed
+            .map(|it| format!("{}: {}; {}", text(it, "name"), text(it, "detail"), text(it, "fix")))
+            .collect();
+        ran.exits((!failed.is_empty()).into());
+        failed
+    }
+
+    /// Asserts that this check of `doctor` fails, and no other, with each of these parts.
+    #[track_caller]
+    pub fn complains_of(&self, check: &str, parts: &[&str]) {
+        let found = self.complaints();
+        let fits = |it: &String| {
+            it.starts_with(&format!("{check}: ")) && parts.iter().all(|part| it.contains(part))
+        };
+        assert!(found.len() == 1 && fits(&found[0]), "{found:#?}");
+    }
+
     pub fn start(&self, line: &str) -> Running {
         let log = std::fs::File::create(self.path(&format!("{}.log", unique()))).unwrap();
         Running(self.undrift(line).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
@@ -97,7 +140,10 @@ impl Shell {
 
 impl Ran {
     pub fn of(mut command: Command) -> Self {
-        let output = command.output().unwrap();
+        Self::from(command.output().unwrap())
+    }
+
+    fn from(output: Output) -> Self {
         Self {
             code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),
@@ -126,6 +172,19 @@ impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+}
+
+impl Job {
+    /// Ctrl-C.
+    pub fn interrupt(&self) {
+        let mut kill = Command::new("sh");
+        kill.args(["-c", &format!("kill -INT {}", self.0.id())]);
+        Ran::of(kill).exits(0);
+    }
+
+    pub fn end(self) -> Ran {
+        Ran::from(self.0.wait_with_output().unwrap())
     }
 }
 

@@ -5,20 +5,18 @@ use serde_json::json;
 
 use undrift_embedded::Access;
 
-use super::Context;
 use crate::args::ConfigCommand;
 use crate::backend::Backend;
+use crate::context::Context;
 use crate::output::Report;
 
 pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report> {
     let local = context.config();
     match (command, context.deployment()) {
         (ConfigCommand::Show, None) => Report::new(local.to_toml(), json!({ "config": local })),
-        (ConfigCommand::Show, Some(name)) => {
-            let mut stored = (*context.open(Access::Read).await?.engine().config().await?).clone();
-            stored.deployment = Some(name.to_owned());
-            // The vaults are the function app's own setting, and the endpoints are the operator's.
-            stored.azure.clone_from(&local.azure);
+        (ConfigCommand::Show, Some(_)) => {
+            let stored = context.open(Access::Read).await?.engine().config().await?;
+            let stored = context.localize(&stored);
             if stored != local {
                 context
                     .terminal

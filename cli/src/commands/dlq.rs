@@ -1,46 +1,56 @@
 //! `dlq list`, `show`, `redrive` and `drop`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use undrift_core::Text;
 use undrift_embedded::Access;
 use undrift_engine::{DeadEntry, Handled, Pick};
 
-use super::Context;
+use super::status;
 use crate::args::{DlqCommand, Which};
+use crate::backend::{Awaited, Backend};
+use crate::context::Context;
+use crate::names::resolve_all;
 use crate::output::{self, Report, moment, relative, text};
 
 const NONE: &str = "There are no dead letters, and no secret is parked.";
 
 pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
+    let names = match command {
+        DlqCommand::List => Vec::new(),
+        DlqCommand::Show { names }
+        | DlqCommand::Redrive { which: Which { names, .. }, .. }
+        | DlqCommand::Drop { which: Which { names, .. }, .. } => {
+            resolve_all(context, names).await?
+        }
+    };
     let backend = context.open(Access::Existing).await?;
-    let (engine, now) = (backend.engine(), backend.engine().now());
     match command {
-        DlqCommand::List => {
-            let entries = engine.dead_letters(Pick::All).await?;
-            let shown = if entries.is_empty() { NONE.to_owned() } else { table(&entries, now) };
-            Report::new(shown, json!({ "dead_letters": entries }))
-        }
-        DlqCommand::Show { names } => {
-            let entries = engine.dead_letters(pick(&resolve(context, names))).await?;
-            let details: Vec<_> = entries.iter().map(|entry| detail(entry, now)).collect();
-            let shown = if entries.is_empty() { NONE.to_owned() } else { details.join("\n\n") };
-            Report::new(shown, json!({ "dead_letters": entries }))
-        }
-        DlqCommand::Redrive { which: Which { names, .. }, dry_run } => {
-            let handled = engine.redrive(pick(&resolve(context, names)), *dry_run).await?;
-            let done = |name: &str| match dry_run {
-                true => format!("Would redrive {name}."),
-                false => format!("Redrove {name}.{}", backend.taken_up_by()),
+        DlqCommand::List | DlqCommand::Show { .. } => {
+            let _shown = context.terminal.spinner("reading the dead letters");
+            let (entries, now) =
+                (backend.engine().dead_letters(pick(&names)).await?, backend.engine().now());
+            let shown = match command {
+                _ if entries.is_empty() => NONE.to_owned(),
+                DlqCommand::List => table(&entries, now),
+                _ => Vec::from_iter(entries.iter().map(|entry| detail(entry, now))).join("\n\n"),
             };
-            let left =
-                |id: &str| format!("Left {id}, which is not a job: see `undrift dlq show {id}`.");
-            let json =
-                json!({ "redriven": handled.done, "left": handled.left, "dry_run": dry_run });
-            Ok(Report::new(lines(&handled, done, left), json)?.with_drift(!handled.left.is_empty()))
+            Report::new(shown, json!({ "dead_letters": entries }))
         }
-        DlqCommand::Drop(Which { names, .. }) => {
-            let handled = engine.drop_letters(pick(&resolve(context, names))).await?;
+        DlqCommand::Redrive { dry_run, wait, .. } => {
+            redrive(context, &backend, pick(&names), *dry_run, wait.wait).await
+        }
+        DlqCommand::Drop { consent, .. } => {
+            let which = if names.is_empty() {
+                "every dead letter".to_owned()
+            } else {
+                format!("the dead letters of {}", Text::from(names.join(", ")))
+            };
+            consent.ask(&format!("This removes {which} from {}, and with them the alarm. A parked secret stays parked.", context.whereabouts(&backend))).await?;
+            let handled = backend.engine().drop_letters(pick(&names)).await?;
             let done = |name: &str| format!("Dropped the dead letter of {name}.");
             let left = |name: &str| {
                 format!("{name} is parked and has no dead letter: redrive or retire it.")
@@ -53,10 +63,40 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
     }
 }
 
-/// A word that is no secret's name may be a message's id.
-fn resolve(context: &Context, words: &[String]) -> Vec<String> {
-    let secret = |word: &String| Some(context.secret(&word.parse().ok()?).ok()?.to_string());
-    words.iter().map(|word| secret(word).unwrap_or_else(|| word.clone())).collect()
+/// A deployment's new rounds are followed. On a state file they wait for `run`.
+async fn redrive(
+    context: &Context,
+    backend: &Backend,
+    pick: Pick<'_>,
+    dry_run: bool,
+    wait: SignedDuration,
+) -> Result<Report> {
+    let (engine, shown) = (backend.engine(), context.terminal.spinner("reading the dead letters"));
+    let handled = engine.redrive(pick, dry_run).await?;
+    drop(shown);
+    let done = |name: &str| match dry_run {
+        true => format!("Would redrive {name}."),
+        false => format!("Redrove {name}.{}", backend.taken_up_by()),
+    };
+    let left = |id: &str| format!("Left {id}, which is not a job: see `undrift dlq show {id}`.");
+    let (mut text, mut secrets) = (lines(&handled, done, left), Vec::new());
+    let names: BTreeSet<_> = handled.done.iter().filter_map(|it| it.name.as_ref()).collect();
+    if matches!(backend, Backend::Deployed(_)) && !dry_run && !names.is_empty() {
+        let only = names.first().copied().filter(|_| names.len() == 1 && handled.done[0].parked);
+        backend
+            .follow(
+                Awaited { only, postponed: 0, redriven: &handled.tokens() },
+                wait,
+                context.terminal,
+            )
+            .await?;
+        secrets = engine.overview(only).await?.secrets;
+        secrets.retain(|it| names.contains(&it.name));
+        text = format!("{text}\n\n{}", status::table(&secrets, engine.now()));
+    }
+    let unfinished = !handled.left.is_empty() || secrets.iter().any(|it| !it.state.is_well());
+    let json = json!({ "redriven": handled.done, "left": handled.left, "dry_run": dry_run, "secrets": secrets });
+    Ok(Report::new(text, json)?.with_drift(unfinished))
 }
 
 fn pick(names: &[String]) -> Pick<'_> {

@@ -1,37 +1,101 @@
 //! `plan`.
 
 use anyhow::Result;
+use console::Color;
 use serde_json::json;
 use undrift_embedded::Access;
-use undrift_engine::Action;
+use undrift_engine::{Action, Cover, Forecast};
 
-use super::Context;
-use crate::output::{self, Report, text};
+use crate::args::Rows;
+use crate::backend::Backend;
+use crate::context::Context;
+use crate::deployed::NoStack;
+use crate::embedded::Embedded;
+use crate::output::{self, Report, SCREENFUL, text};
 
-pub async fn plan(context: &Context) -> Result<Report> {
-    let backend = context.connect(Access::Read).await?;
+const NO_KEY: &str = "With no deployment and no kms_key under [escrow], no value is kept, so a purge cannot be undone.";
+
+pub async fn plan(context: &Context, rows: &Rows) -> Result<Report> {
+    let (backend, config) = (connect(context).await?, context.config());
     context.check_vaults(&backend).await?;
-    let forecasts = backend.engine().preview(context.config()).await?;
-    let (ignored, chosen): (Vec<_>, Vec<_>) =
-        forecasts.iter().partition(|it| it.action == Action::Ignore);
-    let actions: Vec<_> = chosen.iter().map(|forecast| forecast.action).collect();
-    let rows = chosen.iter().map(|it| {
+    let shown = context.terminal.spinner("reading the secrets");
+    let mut forecasts = backend.engine().preview(config.clone()).await?;
+    drop(shown);
+    let idle: Vec<_> =
+        config.rules().filter(|rule| forecasts.iter().all(|it| it.rule != Some(*rule))).collect();
+    let matches = rows.matcher();
+    forecasts.retain(|it| matches(&it.name));
+
+    let count = |cover| forecasts.iter().filter(|it| it.coverage == cover).count();
+    let [protected, watched, unprotected, unprotectable] =
+        [Cover::Protected, Cover::Watched, Cover::Unprotected, Cover::Unprotectable].map(count);
+    let (chosen, ignored) =
+        forecasts.split_at(forecasts.partition_point(|it| it.action != Action::Ignore));
+    let actions: Vec<_> = chosen.iter().map(|it| it.action).collect();
+    let listed = match forecasts.len() {
+        all if rows.all || all <= SCREENFUL => all,
+        _ if chosen.len() <= SCREENFUL => chosen.len(),
+        _ => actions.partition_point(|it| *it < Action::Protect),
+    };
+    let keyless = matches!(backend, Backend::Embedded(..))
+        && config.azure.is_none()
+        && config.escrow.kms_key.is_none();
+
+    let mut lines =
+        Vec::from_iter((listed > 0).then(|| table(&forecasts[..listed], keyless) + "\n"));
+    lines.push(match chosen {
+        [] => "No secret would be protected. Tag one undrift=protect, or add a [[protect]] rule."
+            .to_owned(),
+        _ => format!("Plan: {}.", output::tally(&actions)),
+    });
+    lines.push(format!("Coverage: {protected} protected, {watched} watched, {unprotected} unprotected, {unprotectable} cannot be protected."));
+    lines.extend(idle.iter().map(|rule| {
+        format!(
+            "{} [[protect]] rule {rule} matches no secret that an earlier rule does not.",
+            output::paint("Warning:", Color::Yellow)
+        )
+    }));
+    let notes = [
+        (listed < forecasts.len(), "`undrift plan --all` lists every secret."),
+        (config.report_only, "report_only is set, so nothing is repaired unasked."),
+        (keyless && !chosen.is_empty(), NO_KEY),
+        (true, "Nothing was changed."),
+    ];
+    lines.extend(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()));
+
+    let coverage = json!({ "protected": protected, "watched": watched, "unprotected": unprotected, "unprotectable": unprotectable });
+    let json = json!({ "secrets": chosen, "not_protected": ignored, "coverage": coverage, "idle_rules": idle });
+    Ok(Report::new(lines.join("\n"), json)?
+        .with_drift(actions.iter().any(|action| action.is_drift())))
+}
+
+/// The file may name a stack that is yet to be made.
+async fn connect(context: &Context) -> Result<Backend> {
+    match context.connect(Access::Read).await {
+        Err(error) if error.is::<NoStack>() => {
+            context.terminal.progress(format_args!("{error} yet, so this is the plan without one"));
+            Ok(Backend::Embedded(Embedded::connect(context, Access::Read).await?.into(), None))
+        }
+        found => found,
+    }
+}
+
+/// With no key, that is said once and not on every row.
+fn table(forecasts: &[Forecast], keyless: bool) -> String {
+    let rows = forecasts.iter().map(|it| {
+        let colour = match it.action {
+            Action::Park | Action::Skip => Color::Red,
+            action if action.is_drift() => Color::Yellow,
+            Action::Ignore | Action::Retire => Color::Cyan,
+            _ => Color::Green,
+        };
+        let reason = it.reason.as_ref().filter(|_| !(keyless && it.action == Action::Protect));
         [
             it.name.to_string(),
-            it.action.to_string(),
+            output::paint(it.action, colour),
             text(it.selected_by.as_ref()),
-            text(it.reason.as_ref()),
+            text(reason),
         ]
     });
-    let plan = if chosen.is_empty() {
-        "No secret would be protected. Tag one undrift=protect, or add a [[protect]] rule."
-            .to_owned()
-    } else {
-        let table = output::listing(["NAME", "ACTION", "BY", "REASON"], rows);
-        format!("{table}\n\nPlan: {}.", output::tally(&actions))
-    };
-    let shown = format!("{plan} {} not protected. Nothing was changed.", ignored.len());
-    let drift = actions.iter().any(|action| action.is_drift());
-    Ok(Report::new(shown, json!({ "secrets": chosen, "not_protected": ignored }))?
-        .with_drift(drift))
+    output::listing(["NAME", "ACTION", "BY", "REASON"], rows)
 }

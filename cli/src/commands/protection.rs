@@ -6,8 +6,9 @@ use serde_json::json;
 use undrift_core::{Pause, SecretId, Text};
 use undrift_embedded::Access;
 
-use super::Context;
+use crate::args::Consent;
 use crate::backend::Backend;
+use crate::context::Context;
 use crate::output::Report;
 
 /// Taking the worker's place frees the leases of a killed `run`, so they are not waited for.
@@ -19,13 +20,17 @@ pub async fn retire(
     context: &Context,
     name: &SecretId,
     reason: Option<String>,
-    forget: bool,
+    forget: Option<Consent>,
 ) -> Result<Report> {
     let backend = open(context).await?;
     let (engine, by, reason) =
         (backend.engine(), backend.operator().await?, reason.map(Text::from));
     let was_parked = engine.is_parked(name).await?;
-    let erased = if forget {
+    let erased = if let Some(consent) = forget {
+        let place = context.whereabouts(&backend);
+        consent
+            .ask(&format!("This retires {name} in {place}, and erases every copy of it for good."))
+            .await?;
         let count = engine.forget(name, &by, reason.as_ref()).await?;
         backend.await_erasure(name).await.map(|()| Some(count))?
     } else {
@@ -37,7 +42,7 @@ pub async fn retire(
     let escrow = erased.map(|count| format!(" Snapshots erased: {count}.")).unwrap_or_default();
     let text = format!(
         "{name} is retired in {}, and no repair is in flight. A deletion will stand.{escrow}",
-        context.whereabouts()
+        context.whereabouts(&backend)
     );
     Report::new(text, json!({ "name": name, "retired": true, "erased": erased }))
 }
@@ -67,7 +72,7 @@ pub async fn pause(
     let text = format!(
         "Writes to {} in {} are held until {:.0}. Checks go on.",
         subject(name),
-        context.whereabouts(),
+        context.whereabouts(&backend),
         pause.until
     );
     Report::new(text, json!({ "name": name, "pause": pause }))

@@ -1,41 +1,85 @@
 //! `status` and `history`.
 
 use anyhow::Result;
+use console::Color;
 use jiff::Timestamp;
 use serde_json::json;
-use undrift_core::{EscrowState, SecretId, Status};
+use undrift_core::{EscrowState, SecretId, State, Status};
 use undrift_embedded::Access;
 use undrift_engine::{Engine, Overview};
 
-use super::Context;
-use crate::output::{self, Report, moment, relative, text};
+use crate::args::Rows;
+use crate::context::Context;
+use crate::output::{self, Report, SCREENFUL, moment, relative, text};
 
 const WATCHED: &str = "only watched";
 const NO_KEY: &str = "\nEscrow is off, so only a scheduled deletion can be undone. To turn it on, set kms_key under [escrow].";
 
-pub async fn status(context: &Context, name: Option<&SecretId>) -> Result<Report> {
+pub async fn status(
+    context: &Context,
+    name: Option<&SecretId>,
+    only: &[State],
+    rows: &Rows,
+) -> Result<Report> {
     let backend = context.open(Access::Existing).await?;
-    let report = report(backend.engine(), name).await?;
+    if name.is_some() {
+        return report(backend.engine(), name).await;
+    }
+    let report = all(backend.engine(), only, rows).await?;
     match context.check_vaults(&backend).await {
-        Err(error) if name.is_none() => {
+        Err(error) => {
             context.terminal.progress(error);
             Ok(report.with_drift(true))
         }
-        _ => Ok(report),
+        Ok(()) => Ok(report),
     }
 }
 
 /// The result of every command that ends by showing how things stand.
 pub async fn report(engine: &Engine, name: Option<&SecretId>) -> Result<Report> {
-    let (overview, now) = (engine.overview(name).await?, engine.now());
-    let shown = match (name, overview.secrets.as_slice()) {
-        (Some(_), [status]) => detail(status, now),
-        _ => summary(&overview, now),
+    if name.is_none() {
+        return all(engine, &[], &Rows::default()).await;
+    }
+    let overview = engine.overview(name).await?;
+    let shown: String = overview.secrets.iter().map(|it| detail(it, engine.now())).collect();
+    Ok(Report::new(shown, &overview)?.with_drift(!overview.is_well()))
+}
+
+/// The counts and the exit code are of every name that matches, whichever states are listed.
+async fn all(engine: &Engine, only: &[State], rows: &Rows) -> Result<Report> {
+    let (mut overview, now, matches) = (engine.overview(None).await?, engine.now(), rows.matcher());
+    overview.secrets.retain(|it| matches(&it.name));
+    let well = overview.is_well() && overview.sweeping && overview.unlisted.is_empty();
+    let states: Vec<_> = overview.secrets.iter().map(|it| it.state).collect();
+    let remarks = remarks(&overview, now);
+    overview.secrets.retain(|it| only.is_empty() || only.contains(&it.state));
+
+    let brief = !rows.all && only.is_empty() && states.len() > SCREENFUL;
+    let listed =
+        if brief { states.partition_point(|it| !it.is_well()) } else { overview.secrets.len() };
+    let table = (listed > 0).then(|| table(&overview.secrets[..listed], now) + "\n\n");
+    let counts = match (states.is_empty(), &rows.pattern) {
+        (true, None) => {
+            "No secret is protected. Tag one undrift=protect, or add a [[protect]] rule.".to_owned()
+        }
+        (true, Some(_)) => "No protected secret has such a name.".to_owned(),
+        _ if brief && listed < states.len() => {
+            format!("{}; `undrift status --all` lists every one.", output::tally(&states))
+        }
+        _ => format!("{}.", output::tally(&states)),
     };
-    Ok(Report::new(shown, &overview)?.with_drift(
-        !overview.is_well()
-            || name.is_none() && !(overview.sweeping && overview.unlisted.is_empty()),
-    ))
+    Ok(Report::new(format!("{}{counts} {remarks}", text(table.as_ref())), &overview)?
+        .with_drift(!well))
+}
+
+fn state(state: State) -> String {
+    let colour = match state {
+        State::Parked => Color::Red,
+        State::Healthy => Color::Green,
+        State::Retired => Color::Cyan,
+        _ => Color::Yellow,
+    };
+    output::paint(state, colour)
 }
 
 pub fn table(secrets: &[Status], now: Timestamp) -> String {
@@ -44,18 +88,13 @@ pub fn table(secrets: &[Status], now: Timestamp) -> String {
         let next = status.next_attempt.map(|at| format!("; next attempt {}", relative(at, now)));
         let watched = status.watched.then(|| WATCHED.into());
         let detail = text(status.cause.clone().or(watched).as_ref()) + &text(next.as_ref());
-        [status.name.to_string(), status.state.to_string(), seen, status.escrow.to_string(), detail]
+        [status.name.to_string(), state(status.state), seen, status.escrow.to_string(), detail]
     });
     output::listing(["NAME", "STATE", "SEEN", "ESCROW", "DETAIL"], rows)
 }
 
-fn summary(overview: &Overview, now: Timestamp) -> String {
-    let states: Vec<_> = overview.secrets.iter().map(|status| status.state).collect();
-    let secrets = if states.is_empty() {
-        "No secret is protected. Tag one undrift=protect, or add a [[protect]] rule.".to_owned()
-    } else {
-        format!("{}\n\n{}.", table(&overview.secrets, now), output::tally(&states))
-    };
+/// What holds for all the secrets.
+fn remarks(overview: &Overview, now: Timestamp) -> String {
     let sweep = overview.last_sweep.map_or("No sweep has finished yet".to_owned(), |at| {
         format!("The last sweep to finish began {}", relative(at, now))
     });
@@ -69,13 +108,13 @@ fn summary(overview: &Overview, now: Timestamp) -> String {
         .unlisted
         .iter()
         .map(|(prefix, gap)| format!("\nIt could not list {prefix}*: {}", gap.cause));
-    format!(
-        "{secrets} {sweep}.{}{}{}{}",
-        gaps.collect::<String>(),
-        text(pause.as_ref()),
-        text(guard.as_ref()),
-        text(keyless.as_ref())
-    )
+    let late = (!overview.sweeping).then_some(
+        "\nSweeps are not finishing, so a deletion may go unnoticed: run `undrift doctor`.",
+    );
+    let report_only =
+        overview.report_only.then_some("\nreport_only is set, so nothing is repaired unasked.");
+    let notes = [late, report_only, pause.as_deref(), guard, keyless].into_iter().flatten();
+    format!("{sweep}.{}{}", gaps.collect::<String>(), notes.collect::<String>())
 }
 
 fn detail(status: &Status, now: Timestamp) -> String {
@@ -91,7 +130,7 @@ fn detail(status: &Status, now: Timestamp) -> String {
     });
     let fields = output::fields([
         ("Name", Some(status.name.to_string())),
-        ("State", Some(status.state.to_string())),
+        ("State", Some(state(status.state))),
         ("Protection", status.watched.then(|| WATCHED.to_owned())),
         ("Cause", status.cause.as_ref().map(ToString::to_string)),
         ("Last seen", Some(status.last_seen.map_or("never".into(), |at| moment(at, now)))),
@@ -110,7 +149,10 @@ fn detail(status: &Status, now: Timestamp) -> String {
 }
 
 pub async fn history(context: &Context, name: &SecretId) -> Result<Report> {
-    let history = context.open(Access::Existing).await?.engine().history(name).await?;
-    let rows = history.iter().map(|entry| [format!("{:.0}", entry.at), entry.event.to_string()]);
+    let backend = context.open(Access::Existing).await?;
+    let (history, now) = (backend.engine().history(name).await?, backend.engine().now());
+    let rows = history.iter().map(|entry| {
+        [format!("{:.0}", entry.at), relative(entry.at, now), entry.event.to_string()]
+    });
     Report::new(output::table(rows), json!({ "name": name, "history": history }))
 }

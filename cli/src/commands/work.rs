@@ -10,10 +10,13 @@ use undrift_embedded::{Access, WorkerLock};
 
 use undrift_engine::{Engine, Error};
 
-use super::{Context, status};
-use crate::backend::Backend;
+use super::status;
+use crate::args::Consent;
+use crate::backend::{Awaited, Backend};
+use crate::context::Context;
 use crate::embedded::Embedded;
 use crate::output::Report;
+use crate::terminal::told_to_stop;
 
 /// No events reach an embedded run, so it sweeps more often than a deployment.
 const EVERY: SignedDuration = SignedDuration::from_mins(1);
@@ -45,7 +48,13 @@ async fn sweep_and_follow(
     // A listing that fails does not hold up the jobs that are already queued.
     let wait =
         if report.listed > 0 || report.problem.is_none() { wait } else { SignedDuration::ZERO };
-    let followed = backend.follow(None, report.postponed, wait, context.terminal).await;
+    let followed = backend
+        .follow(
+            Awaited { postponed: report.postponed, ..Awaited::default() },
+            wait,
+            context.terminal,
+        )
+        .await;
     ensure!(report.problem.is_none(), "{report}");
     followed?;
     context.check_vaults(backend).await?;
@@ -97,28 +106,13 @@ async fn keep_working(embedded: &Embedded, lock: &WorkerLock) -> Result<()> {
     }
 }
 
-#[cfg(unix)]
-async fn told_to_stop() -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        interrupted = tokio::signal::ctrl_c() => interrupted,
-        _ = terminate.recv() => Ok(()),
-    }
-}
-
-#[cfg(not(unix))]
-use tokio::signal::ctrl_c as told_to_stop;
-
 async fn become_worker(context: &Context) -> Result<(Embedded, WorkerLock)> {
     if let Some(name) = context.deployment() {
         bail!(
             "the configuration names the deployment {name}, which does its own repairs: use `undrift sweep`"
         );
     }
-    let embedded =
-        Embedded::connect(&context.state, Access::Create, context.azure(), context.terminal)
-            .await?;
+    let embedded = Embedded::connect(context, Access::Create).await?;
     // Started in the wrong directory, it would retire everything that the rules protect.
     ensure!(
         context.file.is_some() || *embedded.engine.config().await? == Config::default(),
@@ -135,9 +129,14 @@ pub async fn restore(
     context: &Context,
     name: &SecretId,
     version: Option<String>,
+    consent: Consent,
     wait: SignedDuration,
 ) -> Result<Report> {
     let version = version.map(|id| VersionId(id.into()));
+    if let Some(VersionId(id)) = &version {
+        let place = context.whereabouts(&context.open(Access::Existing).await?);
+        consent.ask(&format!("This gives {name}, in {place}, the value and settings of version {id} in place of those that it has.")).await?;
+    }
     ask(context, name, wait, async |engine, by| engine.restore(name, version.as_ref(), by).await)
         .await
 }
@@ -162,6 +161,8 @@ async fn ask(
         // This round replaces the parked one. Its letter would only keep the alarm ringing.
         engine.drop_stale_letters(name).await?;
     }
-    backend.follow(Some(name), 0, wait, context.terminal).await?;
+    backend
+        .follow(Awaited { only: Some(name), ..Awaited::default() }, wait, context.terminal)
+        .await?;
     status::report(engine, Some(name)).await
 }

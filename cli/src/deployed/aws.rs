@@ -13,21 +13,30 @@ use undrift_aws::{Caller, Place, Stack, fault};
 use undrift_core::{Reach, Text};
 use undrift_engine::{Engine, SweepReport};
 
-use crate::terminal::Terminal;
+use crate::context::Context;
 
 /// Longer than the sweep function's own timeout.
 const SWEEP_TIMEOUT: Duration = Duration::from_mins(5);
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no stack named {0} in {1}")]
+pub struct NoStack(String, Place);
+
 pub struct AwsStack {
-    sdk: SdkConfig,
+    pub sdk: SdkConfig,
+    pub stack: Stack,
+    pub event_rule: String,
+    pub sweep_rule: String,
+    pub repair_trigger: String,
+    pub repair_role: String,
     sweep_function: String,
     /// The newest edition of the configuration that its functions read.
     pub edition: u32,
 }
 
 impl AwsStack {
-    pub async fn find(name: &str, terminal: Terminal) -> Result<(Self, Engine)> {
-        let sdk = undrift_aws::sdk_config().await?;
+    pub async fn find(name: &str, context: &Context) -> Result<(Self, Engine)> {
+        let sdk = context.aws.config().await?;
         let request = aws_sdk_cloudformation::Client::new(&sdk).describe_stacks().stack_name(name);
         let stacks = match request.send().await {
             Ok(answer) => answer.stacks.unwrap_or_default(),
@@ -35,7 +44,7 @@ impl AwsStack {
             Err(error) => return Err(fault("cloudformation:DescribeStacks", name, &error).into()),
         };
         let Some(found) = stacks.first() else {
-            bail!("there is no stack named {name} in {}", Caller::identify(&sdk).await?.place);
+            bail!(NoStack(name.to_owned(), Caller::identify(&sdk).await?.place));
         };
         let output = |key: &str| {
             let output = found.outputs().iter().find(|output| output.output_key() == Some(key));
@@ -57,10 +66,18 @@ impl AwsStack {
             dead_letters_url: output("DeadLetterQueue")?,
             topic,
         };
-        let engine = stack.engine(&sdk, Arc::new(terminal));
-        let (sweep_function, edition) =
-            (output("SweepFunction")?, output("ConfigEdition")?.parse()?);
-        Ok((Self { sdk, sweep_function, edition }, engine))
+        let engine = stack.engine(&sdk, Arc::new(context.terminal));
+        let found = Self {
+            sdk,
+            stack,
+            event_rule: output("EventRule")?,
+            sweep_rule: output("SweepRule")?,
+            repair_trigger: output("RepairTrigger")?,
+            repair_role: output("RepairRole")?,
+            sweep_function: output("SweepFunction")?,
+            edition: output("ConfigEdition")?.parse()?,
+        };
+        Ok((found, engine))
     }
 
     pub async fn operator(&self) -> Result<Text> {

@@ -19,8 +19,9 @@ use tokio::task::{LocalSet, spawn_local};
 use tracing::{Level, error};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-use undrift_azure_ports::{Deployment, Monitor, Session, Webhook};
+use undrift_azure_ports::{Deployment, Monitor, Session};
 use undrift_core::Text;
+use undrift_webhook::Webhook;
 
 use triggers::Handler;
 

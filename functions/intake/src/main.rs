@@ -18,7 +18,7 @@ struct Intake {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     telemetry::log_as_json();
-    let (stack, config) = (Stack::from_environment()?, undrift_aws::sdk_config().await?);
+    let (stack, config) = (Stack::from_environment()?, undrift_aws::function_config().await);
     let intake = Intake {
         queue: stack.queue(&config),
         dead_letters: stack.dead_letters(&config),

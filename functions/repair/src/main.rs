@@ -18,7 +18,7 @@ const TIME_TO_ANSWER: SignedDuration = SignedDuration::from_secs(15);
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     telemetry::log_as_json();
-    let (stack, config) = (Stack::from_environment()?, undrift_aws::sdk_config().await?);
+    let (stack, config) = (Stack::from_environment()?, undrift_aws::function_config().await);
     let engine = stack.engine(&config, Arc::new(EmbeddedMetrics { stack: stack.name.clone() }));
     let queue = stack.queue(&config);
     lambda_runtime::run(service_fn(|event| handle(&engine, &queue, event))).await

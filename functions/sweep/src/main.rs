@@ -16,7 +16,7 @@ const TIME_TO_SAVE: SignedDuration = SignedDuration::from_secs(60);
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     telemetry::log_as_json();
-    let (stack, config) = (Stack::from_environment()?, undrift_aws::sdk_config().await?);
+    let (stack, config) = (Stack::from_environment()?, undrift_aws::function_config().await);
     let engine = stack.engine(&config, Arc::new(EmbeddedMetrics { stack: stack.name.clone() }));
     let period = SignedDuration::from_mins(undrift_aws::setting("UNDRIFT_SWEEP_MINUTES")?.parse()?);
     lambda_runtime::run(service_fn(|event| handle(&engine, period, event))).await

@@ -34,7 +34,7 @@ module "undrift" {
   resource_group_name       = azurerm_resource_group.undrift.name
   location                  = var.location
   vault_ids                 = var.vault_ids
-  package                   = abspath("${path.module}/../../../target/undrift-azure.zip")
+  package                   = abspath("${path.module}/../../../functions/azure.zip")
   subscribe_to_new_versions = var.subscribe_to_new_versions
   operators                 = concat([data.azurerm_client_config.current.object_id], var.operators)
   alert_email               = var.alert_email

@@ -3,9 +3,22 @@
 use std::fmt;
 use std::time::Duration;
 
+use aws_config::environment::{
+    EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider,
+};
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{AppName, BehaviorVersion, SdkConfig};
+use aws_config::{AppName, BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_smithy_http_client::Connector;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_runtime_api::client::http::{
+    HttpConnectorSettings, SharedHttpConnector, http_client_fn,
+};
 use undrift_core::{Fault, FaultKind, Text};
 
 use crate::fault;
@@ -13,29 +26,72 @@ use crate::fault;
 /// Marks undrift's own calls in CloudTrail, as `app/undrift` in the user agent.
 pub(crate) const APP: &str = "undrift";
 
-/// Loads credentials, region and endpoint from the usual chain.
-///
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// The SDK sends a request twice at most, so that the ledger's count of attempts bounds the
 /// number of requests. A call ends well inside the part of a lease that a write must have left.
-pub async fn sdk_config() -> Result<SdkConfig, Fault> {
+fn loader() -> ConfigLoader {
     let timeouts = TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(3))
+        .connect_timeout(CONNECT_TIMEOUT)
         .operation_attempt_timeout(Duration::from_secs(5))
         .operation_timeout(Duration::from_secs(12));
-    let config = aws_config::defaults(BehaviorVersion::latest())
+    aws_config::defaults(BehaviorVersion::latest())
         .retry_config(RetryConfig::standard().with_max_attempts(2))
         .timeout_config(timeouts.build())
-        .app_name(
-            AppName::new(APP)
-                .map_err(|error| Fault::new(FaultKind::Permanent, error.to_string()))?,
-        )
-        .load()
-        .await;
-    if config.region().is_none() {
-        let message = "no AWS region is set: set AWS_REGION, or use a profile that has one";
-        return Err(Fault::new(FaultKind::Permanent, message));
+        .app_name(AppName::new(APP).expect("it is plain letters"))
+}
+
+/// What a person chose in place of the usual chain.
+#[derive(Clone, Debug, Default)]
+pub struct SignIn {
+    pub profile: Option<String>,
+    pub region: Option<String>,
+}
+
+impl SignIn {
+    /// Loads credentials, region and endpoint.
+    pub async fn config(&self) -> Result<SdkConfig, Fault> {
+        let mut loader = loader();
+        if let Some(region) = &self.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        if let Some(profile) = &self.profile {
+            loader = loader.profile_name(profile);
+        }
+        let config = loader.load().await;
+        let Some(region) = config.region().cloned() else {
+            let message = "no AWS region is set: give --region, set AWS_REGION, or use a profile that has one";
+            return Err(Fault::new(FaultKind::Permanent, message));
+        };
+        let Some(profile) = &self.profile else { return Ok(config) };
+        // As in the AWS CLI, the flag outranks keys in the environment, which may be another account's.
+        let near = ProviderConfig::without_region().with_region(Some(region));
+        let keys = ProfileFileCredentialsProvider::builder()
+            .configure(&near)
+            .profile_name(profile)
+            .build();
+        Ok(config.into_builder().credentials_provider(SharedCredentialsProvider::new(keys)).build())
     }
-    Ok(config)
+}
+
+/// For a Lambda function, whose environment has its region and keys.
+///
+/// Left alone, the SDK builds two connectors for each client, and each parses every root
+/// certificate. That is most of a cold start, so all the clients share one.
+pub async fn function_config() -> SdkConfig {
+    let settings = HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build();
+    let connector = Connector::builder()
+        .connector_settings(settings)
+        .proxy_config(ProxyConfig::from_env())
+        .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
+        .build();
+    let connector = SharedHttpConnector::new(connector);
+    loader()
+        .http_client(http_client_fn(move |_, _| connector.clone()))
+        .region(EnvironmentVariableRegionProvider::new())
+        .credentials_provider(EnvironmentVariableCredentialsProvider::new())
+        .load()
+        .await
 }
 
 /// The account and region that one deployment or state file covers.

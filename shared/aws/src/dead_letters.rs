@@ -67,15 +67,20 @@ impl SqsDeadLetters {
     }
 
     /// EventBridge leaves here an event that it could not deliver, and Lambda a record of one that
-    /// intake failed on. Either is offered as the job that intake would have made of it.
+    /// intake or the relay failed on. An event is offered as the job that intake would have made of it.
     fn lost_event(&self, body: &str, delivery_error: Option<Text>) -> Letter {
         let record = format::message(body).unwrap_or_default();
         let failure = record.pointer("/responsePayload/errorMessage").and_then(Value::as_str);
         let failure =
             failure.or(record.pointer("/requestContext/condition").and_then(Value::as_str));
+        let function = if record["requestPayload"]["Records"].is_array() {
+            "the webhook's relay"
+        } else {
+            "intake"
+        };
         let cause = (delivery_error
             .map(|error| format!("the event did not reach intake: {error}")))
-        .or(failure.map(|error| format!("intake failed: {error}")));
+        .or(failure.map(|error| format!("{function} failed: {error}")));
         let event = record.get("requestPayload").unwrap_or(&record).to_string();
         let job = match event::read(&event, &self.place) {
             Ok(Reading::Check(check)) => check.jobs(&SystemClock).into_iter().next(),

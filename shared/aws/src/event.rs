@@ -109,7 +109,7 @@ fn find<'a>(record: &'a Value, sections: &[&str], key: &str) -> Option<&'a str> 
 }
 
 /// The names that a name or ARN can stand for, its reading as a full ARN first.
-fn readings(id: &str) -> Vec<&str> {
+pub fn readings(id: &str) -> Vec<&str> {
     let Some((_, tail)) = id.split_once(":secret:") else {
         return vec![id];
     };

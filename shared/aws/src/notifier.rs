@@ -24,6 +24,7 @@ pub struct SnsNotifier {
 struct Located<'a> {
     account: &'a str,
     region: &'a str,
+    text: &'a str,
     #[serde(flatten)]
     notice: &'a Notice,
 }
@@ -38,10 +39,8 @@ impl SnsNotifier {
 impl Notifier for SnsNotifier {
     async fn notify(&self, notice: &Notice) -> Result<(), Fault> {
         let Place { account, region } = &self.place;
-        let message = json!({
-            "default": format::encode(&Located { account, region, notice }),
-            "email": format!("{notice}\n\n{}, at {:.0}", self.place, notice.at),
-        });
+        let text = &notice.text(&self.place.to_string());
+        let message = json!({ "default": format::encode(&Located { account, region, text, notice }), "email": text });
         let subject: String =
             format!("undrift: {}", notice.title).chars().take(SUBJECT_CHARS).collect();
         let kind = MessageAttributeValue::builder().data_type("String").string_value(notice.kind);

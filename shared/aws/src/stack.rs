@@ -11,6 +11,9 @@ use crate::{
     DynamoEscrow, DynamoLedger, Place, SecretsManager, SnsNotifier, SqsDeadLetters, SqsQueue,
 };
 
+/// The repair trigger's `MaximumConcurrency`.
+pub const WORKERS: u16 = 4;
+
 #[derive(Clone, Debug)]
 pub struct Stack {
     pub name: String,
@@ -70,6 +73,6 @@ impl Stack {
             metrics,
             clock: Arc::new(SystemClock),
         };
-        Engine::new(ports, Host { reach: self.reach.clone(), ..Host::default() })
+        Engine::new(ports, Host { reach: self.reach.clone(), workers: WORKERS, ..Host::default() })
     }
 }

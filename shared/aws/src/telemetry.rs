@@ -23,13 +23,14 @@ pub struct EmbeddedMetrics {
 impl EmbeddedMetrics {
     fn line(&self, metric: Metric, count: usize, job: Option<&Job>) -> Value {
         let name = format!("{metric:?}");
+        let unit = if metric == Metric::SecondsToRepair { "Seconds" } else { "Count" };
         json!({
             "_aws": {
                 "Timestamp": Timestamp::now().as_millisecond(),
                 "CloudWatchMetrics": [{
                     "Namespace": "undrift",
                     "Dimensions": [["Stack"]],
-                    "Metrics": [{ "Name": name, "Unit": "Count" }],
+                    "Metrics": [{ "Name": name, "Unit": unit }],
                 }],
             },
             "Stack": self.stack,

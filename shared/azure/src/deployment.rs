@@ -8,6 +8,9 @@ use undrift_engine::{Engine, Host};
 
 use crate::{BlobEscrow, BlobLedger, BusDeadLetters, BusQueue, KeyVault, Session, SweepRequests};
 
+/// The function app's `maximum_instance_count`.
+pub const WORKERS: u16 = 10;
+
 pub struct Deployment {
     pub session: Session,
     pub vaults: Vec<Vault>,
@@ -68,6 +71,9 @@ impl Deployment {
             metrics: reporter,
             clock: Arc::new(SystemClock),
         };
-        Ok(Engine::new(ports, Host { reach: reach(&self.vaults), ..Host::default() }))
+        Ok(Engine::new(
+            ports,
+            Host { reach: reach(&self.vaults), workers: WORKERS, ..Host::default() },
+        ))
     }
 }

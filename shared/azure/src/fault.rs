@@ -24,6 +24,11 @@ impl From<Failure> for Fault {
     }
 }
 
+/// For a call that is made outside the adapters.
+pub fn fault(action: &str, resource: &str, error: &azure_core::Error) -> Fault {
+    Failure::of(action, resource, error).fault
+}
+
 pub(crate) fn permanent(message: impl Into<Text>) -> Fault {
     Fault::new(FaultKind::Permanent, message)
 }

@@ -17,12 +17,13 @@ mod store;
 mod sweep_requests;
 
 pub use dead_letters::BusDeadLetters;
-pub use deployment::{Deployment, reach};
+pub use deployment::{Deployment, WORKERS, reach};
 pub use escrow::BlobEscrow;
+pub use fault::fault;
 pub use item::{judge, secret_id};
 pub use ledger::BlobLedger;
-pub use notifier::{Monitor, Webhook};
+pub use notifier::{Monitor, place};
 pub use queue::BusQueue;
 pub use session::Session;
-pub use store::{KeyVault, QUIRKS};
+pub use store::{KeyVault, QUIRKS, secret_client};
 pub use sweep_requests::SweepRequests;

@@ -47,14 +47,14 @@ pub(crate) struct Endpoint {
     session: Session,
 }
 
-pub(crate) fn client() -> reqwest::ClientBuilder {
+fn client() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .connect_timeout(Duration::from_secs(3))
         .timeout(TIMEOUT)
         .redirect(reqwest::redirect::Policy::none())
 }
 
-pub(crate) fn built(client: reqwest::ClientBuilder) -> Result<reqwest::Client, Fault> {
+fn built(client: reqwest::ClientBuilder) -> Result<reqwest::Client, Fault> {
     client
         .build()
         .map_err(|error| permanent(format!("TLS cannot be set up ({})", root_cause(&error))))

@@ -53,19 +53,18 @@ fn scope(url: &str) -> String {
     format!("https://{}/.default", domain.unwrap_or("vault.azure.net"))
 }
 
+impl OpenVault {
+    fn new(session: &Session, vault: &Vault) -> Result<Self, Fault> {
+        let endpoint = session.endpoint(&vault.url, &scope(&vault.url))?;
+        let shelves = Shelves::at(&endpoint).map_err(|error| permanent(error.to_string()))?;
+        Ok(Self { vault: vault.clone(), endpoint, shelves, must_list_deleted: false.into() })
+    }
+}
+
 impl KeyVault {
     pub fn new(session: &Session, vaults: &[Vault]) -> Result<Self, Fault> {
-        let open = |vault: &Vault| {
-            let endpoint = session.endpoint(&vault.url, &scope(&vault.url))?;
-            let shelves = Shelves::at(&endpoint).map_err(|error| permanent(error.to_string()))?;
-            Ok(OpenVault {
-                vault: vault.clone(),
-                endpoint,
-                shelves,
-                must_list_deleted: false.into(),
-            })
-        };
-        Ok(Self { vaults: vaults.iter().map(open).collect::<Result<_, Fault>>()? })
+        let vaults = vaults.iter().map(|vault| OpenVault::new(session, vault));
+        Ok(Self { vaults: vaults.collect::<Result<_, _>>()? })
     }
 
     fn locate<'a>(&self, secret: &'a SecretId) -> Result<(&OpenVault, Item<'a>), Fault> {
@@ -86,6 +85,14 @@ impl KeyVault {
             })
         })
     }
+}
+
+/// The SDK's own client, for a drill to make and delete its canary with.
+pub fn secret_client(
+    session: &Session,
+    vault: &Vault,
+) -> Result<azure_security_keyvault_secrets::SecretClient, Fault> {
+    Ok(OpenVault::new(session, vault)?.shelves.secrets)
 }
 
 #[async_trait]

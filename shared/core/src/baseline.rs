@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Aspect, Digest, Digests, Identity, Nonce, Owner, Secret, Text, VersionId, digests};
+use crate::{
+    Aspect, Digest, Digests, Identity, Nonce, Owner, Revival, Secret, Text, VersionId, digests,
+};
 
 /// The secret as it was last accepted. A deleted secret never becomes one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +17,7 @@ pub struct Baseline {
     pub settings: Digests,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
-    /// The snapshot that holds exactly this version and these settings.
+    /// The snapshot of this version and these settings.
     pub escrow: Option<Escrowed>,
 }
 
@@ -25,6 +27,9 @@ pub struct Escrowed {
     /// The sealing key, as it was configured.
     pub key: Text,
     pub has_value: bool,
+    /// The baseline's settings that had left the secret before any snapshot could hold them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub lacks: BTreeSet<Aspect>,
     pub sealed: Timestamp,
     /// When it was last shown to open.
     pub verified: Timestamp,
@@ -64,6 +69,13 @@ pub enum Difference {
     Removed,
     /// Lost with a deletion. It is put back, or else reported, and never followed.
     Stripped,
+}
+
+impl Escrowed {
+    /// A re-creation of `former` from this snapshot.
+    pub(crate) fn revival(&self, former: Identity) -> Revival {
+        Revival::Recreated { former, sealed: self.sealed, current: self.current }
+    }
 }
 
 impl From<&Secret> for Baseline {

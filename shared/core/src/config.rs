@@ -23,6 +23,8 @@ pub struct Config {
     /// The stack or function app to talk to. Without one, commands work on a state file.
     #[serde(deserialize_with = "checks::stack_name", skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
+    /// Whether every repair and revert is only reported. Escrow and `restore` work as ever.
+    pub report_only: bool,
     /// How long a secret must stay gone before it counts as lost, so that a deploy that replaces
     /// it wins the name.
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
@@ -31,6 +33,9 @@ pub struct Config {
     /// of a teardown.
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::any")]
     pub settle: SignedDuration,
+    /// The most calls a second that change the store, for all workers together.
+    #[serde(deserialize_with = "checks::count")]
+    pub max_writes_per_second: u32,
     /// Absent for AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub azure: Option<Azure>,
@@ -95,7 +100,7 @@ pub enum OnDelete {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [retry] table")]
 pub struct Retry {
-    #[serde(deserialize_with = "checks::attempts")]
+    #[serde(deserialize_with = "checks::count")]
     pub attempts: u32,
     #[serde(serialize_with = "duration::serialize", deserialize_with = "duration::positive")]
     pub first_delay: SignedDuration,
@@ -107,6 +112,9 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             deployment: None,
+            report_only: false,
+            // Secrets Manager's quota.
+            max_writes_per_second: 50,
             azure: None,
             recreate_after: SignedDuration::from_mins(2),
             settle: SignedDuration::from_mins(1),

@@ -111,6 +111,12 @@ pub struct Repair {
 }
 
 impl Repair {
+    /// From the harm, where an event has said when that was, to the repair that ended `at`.
+    pub fn outage(&self, at: Timestamp) -> SignedDuration {
+        let harmed = self.by.as_ref().and_then(|by| by.at);
+        harmed.map_or(self.took, |harmed| at.duration_since(harmed).max(self.took))
+    }
+
     /// What was put back, in a phrase. It is empty if nothing was.
     pub(crate) fn parts(&self) -> String {
         phrase(self.version.is_some(), &self.put_back)

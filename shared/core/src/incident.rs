@@ -148,6 +148,13 @@ impl Delay {
     }
 }
 
+impl Mended {
+    /// For a new round, which must still announce what was done and starts its count again.
+    pub(crate) fn carried_over(&self) -> Self {
+        Self { writes: self.writes.min(1), ..self.clone() }
+    }
+}
+
 impl Incident {
     pub(crate) fn open(now: Timestamp, mandate: Mandate) -> Self {
         Self {
@@ -174,7 +181,7 @@ impl Incident {
             down_since: self.down_since,
             gone_since: self.gone_since,
             intent: self.intent.clone(),
-            mended: Mended { writes: self.mended.writes.min(1), ..self.mended.clone() },
+            mended: self.mended.carried_over(),
             ..Self::open(now, mandate)
         }
     }

@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::plan::FIGHT_WINDOW;
 use crate::{
-    Aspect, Baseline, Condition, Differences, Incident, Intent, Lineage, Mended, Observation,
+    Aspect, Baseline, Condition, Deletion, Differences, Incident, Intent, Lineage, Observation,
     ParkReason, Policy, Record, Revival, Secret, Sight, Write,
 };
 
-/// For this long after an event reports a deletion, a read may not show it yet.
+/// For this long after a deletion or a recovery, a read may not show it yet.
 const READ_LAG: SignedDuration = SignedDuration::from_mins(1);
 
 impl Record {
@@ -16,6 +16,7 @@ impl Record {
     pub(crate) fn learn(&mut self, policy: &Policy, seen: &Observation, now: Timestamp) {
         self.checked = Some(now);
         self.repairs.retain(|at| now.duration_since(*at) < FIGHT_WINDOW);
+        self.note_deletion(seen, now);
         if let Observation::Live(secret) = seen {
             self.recognise(secret);
             self.note_sight(policy, seen, now);
@@ -30,6 +31,28 @@ impl Record {
         }
     }
 
+    fn note_deletion(&mut self, seen: &Observation, now: Timestamp) {
+        match (seen, &mut self.deletion) {
+            (Observation::Recoverable { secret, stamp }, known)
+                if secret.lineage != Lineage::Stated =>
+            {
+                *known = stamp.map(|stamp| Deletion { stamp, undone: None });
+            }
+            (Observation::Live(_), Some(known)) => drop(known.undone.get_or_insert(now)),
+            _ => {}
+        }
+    }
+
+    /// Whether a read shows a deletion that has just been seen undone. A vault's stamps have whole
+    /// seconds, so a second deletion can share one: it is believed once no read could lag so far.
+    pub(crate) fn has_undone(&self, seen: &Observation, now: Timestamp) -> bool {
+        matches!(
+        (seen, self.deletion),
+        (Observation::Recoverable { stamp, .. }, Some(Deletion { stamp: known, undone: Some(at) }))
+        if *stamp == Some(known) && now < at + READ_LAG
+        )
+    }
+
     fn learn_of_deletion(&mut self, seen: &Observation, now: Timestamp) {
         let Some(incident) = self.incident() else { return };
         // A deletion that outlasted `recreate_after` was taken for a purge.
@@ -37,8 +60,7 @@ impl Record {
             matches!(&self.condition, Condition::Parked(it) if it.cause.reason == ParkReason::Lost);
         if incident.yields_to_deletion() || lost && seen.secret().is_some() {
             // What was mended and not yet announced is announced with this round's outcome.
-            let mended =
-                Mended { writes: incident.mended.writes.min(1), ..incident.mended.clone() };
+            let mended = incident.mended.carried_over();
             let round = Incident { mended, ..Incident::open(now, incident.mandate.clone()) };
             self.repairs.extend(round.mended.revival.as_ref().map(|_| now));
             self.enter(Condition::Repairing(Box::new(round)));
@@ -57,11 +79,7 @@ impl Record {
     /// escrowed version id while an intent is open, or when `restore` has claimed it.
     fn recognise(&mut self, live: &Secret) {
         let baseline = self.baseline.get_or_insert_with(|| live.into());
-        let incident = match &mut self.condition {
-            Condition::Repairing(incident) => &mut **incident,
-            Condition::Parked(parked) => &mut parked.incident,
-            _ => return,
-        };
+        let Some(incident) = self.condition.incident_mut() else { return };
         if baseline.identity == live.identity {
             return;
         }
@@ -69,8 +87,7 @@ impl Record {
         let has_version = baseline.version.as_ref().is_some_and(|it| live.versions.contains(it));
         if let Some(copy) = baseline.escrow.as_ref().filter(|_| recreating && has_version) {
             let former = std::mem::replace(&mut baseline.identity, live.identity.clone());
-            incident.mended.revival =
-                Some(Revival::Recreated { former, sealed: copy.sealed, current: copy.current });
+            incident.mended.revival = Some(copy.revival(former));
             incident.mended.writes += 1;
             incident.intent = None;
             // All of the snapshot goes back, whatever had been removed from the old secret.
@@ -134,11 +151,8 @@ impl Record {
             Write::Recreate
                 if policy.quirks.recreates_in_place && baseline.identity == live.identity =>
             {
-                mended.revival = baseline.escrow.as_ref().map(|copy| Revival::Recreated {
-                    former: live.identity.clone(),
-                    sealed: copy.sealed,
-                    current: copy.current,
-                });
+                mended.revival =
+                    baseline.escrow.as_ref().map(|copy| copy.revival(live.identity.clone()));
                 true
             }
             Write::Create(_) => {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    Actor, Drift, Entry, Event, ParkReason, Repair, Retirement, Revival, SecretId, duration,
+    Actor, Concern, Drift, Entry, Event, ParkReason, Record, Repair, Retirement, Revival, SecretId,
+    duration,
 };
 
 const DIGEST_LINES: usize = 50;
+const RECOVERABLE: &str = "The store can still recover it, with its value and its identity.";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Notice {
@@ -61,7 +63,49 @@ impl fmt::Display for Terraform {
     }
 }
 
+impl Record {
+    /// The notice of one of its entries. One that leaves work to a person says what is at stake.
+    pub fn notice(&self, entry: &Entry) -> Notice {
+        let mut notice = Notice::of(&self.secret, entry);
+        let incident = self.incident().filter(|_| matches!(entry.event, Event::Parked { .. }));
+        let standing =
+            match (&entry.event, incident.map(|it| (it.concern, it.down_since, it.gone_since))) {
+                (Event::Drifted { drift: Drift::Deleted, .. }, _) => RECOVERABLE.to_owned(),
+                (Event::Drifted { drift: Drift::Purged, .. }, _) => self.copy(),
+                (_, Some((Concern::Presence, Some(since), gone))) => {
+                    let fate = gone.map_or(RECOVERABLE.to_owned(), |_| self.copy());
+                    let length = duration::show(entry.at.duration_since(since));
+                    format!("It is down, and has been since {since:.0} ({length}). {fate}")
+                }
+                (_, Some((Concern::Presence, ..))) => {
+                    "It could not be read, so it may be down.".to_owned()
+                }
+                (_, Some(_)) => "It is live, and applications can read it.".to_owned(),
+                (_, None) => return notice,
+            };
+        notice.body.insert(1, standing);
+        notice
+    }
+
+    fn copy(&self) -> String {
+        match self.escrowed().filter(|copy| copy.has_value) {
+            Some(copy) => format!(
+                "The store cannot recover it. Escrow holds the value that was current at {:.0}.",
+                copy.current
+            ),
+            None => {
+                "The store cannot recover it, and escrow holds no copy of its value.".to_owned()
+            }
+        }
+    }
+}
+
 impl Notice {
+    /// As a person reads it. `place` is the account and region, or the vault.
+    pub fn text(&self, place: &str) -> String {
+        format!("{self}\n  In {place}, at {:.0}.", self.at)
+    }
+
     pub fn of(secret: &SecretId, entry: &Entry) -> Self {
         let (kind, headline) = kind(&entry.event);
         let (body, command) = body(&entry.event, entry.at);
@@ -189,7 +233,7 @@ fn body(event: &Event, at: Timestamp) -> (Vec<String>, &'static str) {
 }
 
 fn revived(repair: &Repair, at: Timestamp) -> Vec<String> {
-    let (identity, took) = (&repair.identity.0, duration::show(repair.took));
+    let identity = &repair.identity.0;
     let mut body = vec![author(repair.by.as_deref())];
     if let Some(Revival::Recreated { former, sealed, current }) = &repair.revival {
         let age = duration::show(at.duration_since(*sealed));
@@ -214,7 +258,11 @@ fn revived(repair: &Repair, at: Timestamp) -> Vec<String> {
     } else {
         body.push(format!("It is still {identity}, and has its value and all its versions."));
     }
-    body.push(format!("It was down for {took} after the deletion was noticed."));
+    let outage = duration::show(repair.outage(at).max(SignedDuration::from_secs(1)));
+    body.push(match repair.by.as_ref().and_then(|by| by.at) {
+Some(_) => format!("It was down for about {outage}."),
+None => format!("It was down for {outage} after the deletion was noticed, and for an unknown time before."),
+});
     body.extend(
         Some(repair.parts()).filter(|it| !it.is_empty()).map(|parts| format!("Put back: {parts}.")),
     );

@@ -120,6 +120,9 @@ impl Case<'_> {
             (Observation::InTransition, _) => {
                 Some(waiting("the store is still changing the secret"))
             }
+            _ if self.record.has_undone(seen, self.now) => {
+                Some(waiting("the store still shows a deletion that has been undone"))
+            }
             (_, Some((changed, known))) if changed < known => {
                 Some(waiting("the store shows the secret as it was before its last known change"))
             }

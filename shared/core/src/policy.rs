@@ -81,6 +81,15 @@ impl Selection {
         self.on_delete == OnDelete::Report
     }
 
+    fn only_report(&mut self) {
+        self.on_delete = OnDelete::Report;
+        for mode in [&mut self.on_value_change, &mut self.on_config_change] {
+            if *mode == OnChange::Revert {
+                *mode = OnChange::Report;
+            }
+        }
+    }
+
     fn by(by: Selector, rule: &Rule) -> Self {
         Self {
             by,
@@ -123,19 +132,36 @@ impl Rule {
     }
 }
 
+impl Config {
+    /// The position, from 1, of the first `[[protect]]` rule that matches.
+    pub fn rule_for(&self, id: &SecretId, tags: &Tags) -> Option<usize> {
+        (1..)
+            .zip(&self.protect)
+            .find_map(|(position, rule)| rule.matches(id, tags).then_some(position))
+    }
+
+    /// The positions of all its rules.
+    pub fn rules(&self) -> impl Iterator<Item = usize> {
+        1..=self.protect.len()
+    }
+}
+
 impl Policy {
     /// Selects a secret on its own name and tags: the first matching rule, else a
     /// requirement, else the tag.
     pub fn select(&self, id: &SecretId, tags: &Tags) -> Result<Selection, Unselected> {
         let rules = &self.config.protect;
         let required = self.requirement(id).cloned();
-        let selection = match rules.iter().position(|rule| rule.matches(id, tags)) {
-            Some(index) => Selection::by(Selector::Rule(index + 1), &rules[index]),
+        let mut selection = match self.config.rule_for(id, tags) {
+            Some(position) => Selection::by(Selector::Rule(position), &rules[position - 1]),
             None if required.is_some() => Selection::by(Selector::Requirement, &Rule::default()),
             None => read_tag(tags)?,
         };
         if !self.reach.covers(id) {
             return Err(Unselected::OutsidePrefix);
+        }
+        if self.config.report_only {
+            selection.only_report();
         }
         let matters =
             |key: &str| key == TAG || rules.iter().any(|rule| rule.tags.contains_key(key));

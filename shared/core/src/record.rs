@@ -40,6 +40,9 @@ pub struct Record {
     /// When it last could not be read while retired.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unread: Option<Timestamp>,
+    /// The last deletion seen in a store that does not count a recovery as a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion: Option<Deletion>,
     /// Whether its deletion would only be reported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub watched: bool,
@@ -150,6 +153,14 @@ pub enum Retirement {
     NeverSeenLive,
 }
 
+/// Kept for a while after it is undone, so that a read from before then is not believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deletion {
+    pub stamp: Timestamp,
+    /// When the secret was first seen live again.
+    pub undone: Option<Timestamp>,
+}
+
 /// One worker's exclusive right to do something, which lapses by itself if the worker dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
@@ -171,6 +182,7 @@ impl Record {
             retired_at: None,
             forgotten: None,
             unread: None,
+            deletion: None,
             watched: false,
             changed_by: None,
             tags: Tags::new(),
@@ -198,14 +210,6 @@ impl Record {
         }
     }
 
-    pub(crate) fn incident_mut(&mut self) -> Option<&mut Incident> {
-        match &mut self.condition {
-            Condition::Repairing(incident) => Some(incident),
-            Condition::Parked(parked) => Some(&mut parked.incident),
-            _ => None,
-        }
-    }
-
     pub fn escrowed(&self) -> Option<&Escrowed> {
         self.baseline.as_ref()?.escrow.as_ref()
     }
@@ -226,6 +230,16 @@ impl Record {
     pub fn held_by<'a>(&'a self, policy: &'a Policy, now: Timestamp) -> Option<&'a Pause> {
         let pauses = self.pause.iter().chain(&policy.pause);
         pauses.filter(|pause| now < pause.until).max_by_key(|pause| pause.until)
+    }
+}
+
+impl Condition {
+    pub(crate) fn incident_mut(&mut self) -> Option<&mut Incident> {
+        match self {
+            Self::Repairing(incident) => Some(incident),
+            Self::Parked(parked) => Some(&mut parked.incident),
+            _ => None,
+        }
     }
 }
 

@@ -123,7 +123,8 @@ impl Record {
 
     pub fn reinstate(&mut self, by: Text, now: Timestamp) -> Result<(), Refusal> {
         // A restore of it may be under way, which would end by retiring it again.
-        if let Some(Incident { mandate: Mandate::Operator(wish), .. }) = self.incident_mut()
+        if let Some(Incident { mandate: Mandate::Operator(wish), .. }) =
+            self.condition.incident_mut()
             && wish.retired.take_if(|it| matches!(it, Retirement::Command { .. })).is_some()
         {
             self.note(now, Event::Reinstated { by: Some(by) });

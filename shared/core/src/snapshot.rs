@@ -42,6 +42,8 @@ pub struct Order {
     /// The settings that the live secret has right.
     pub fresh: Settings,
     pub kept: BTreeSet<Aspect>,
+    /// The settings that neither the secret nor the last snapshot has.
+    pub lacks: BTreeSet<Aspect>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,6 +84,28 @@ pub enum EscrowState {
 }
 
 impl State {
+    pub const ALL: [Self; 7] = [
+        Self::Parked,
+        Self::Repairing,
+        Self::Paused,
+        Self::Drifted,
+        Self::Unknown,
+        Self::Healthy,
+        Self::Retired,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Parked => "parked",
+            Self::Repairing => "repairing",
+            Self::Paused => "paused",
+            Self::Drifted => "drifted",
+            Self::Unknown => "unknown",
+            Self::Healthy => "healthy",
+            Self::Retired => "retired",
+        }
+    }
+
     pub fn is_well(self) -> bool {
         matches!(self, Self::Healthy | Self::Retired)
     }
@@ -289,15 +311,7 @@ fn progress(incident: &Incident, pause: Option<&Pause>) -> (State, String) {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Parked => "parked",
-            Self::Repairing => "repairing",
-            Self::Paused => "paused",
-            Self::Drifted => "drifted",
-            Self::Unknown => "unknown",
-            Self::Healthy => "healthy",
-            Self::Retired => "retired",
-        })
+        f.pad(self.as_str())
     }
 }
 

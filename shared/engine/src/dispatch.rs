@@ -62,13 +62,20 @@ impl Worker<'_> {
 
     /// The metric does not wait for the notice, which may be what is broken.
     fn count(&self, owed: &Owed) {
-        let metric = match &owed.entry.event {
-            _ if owed.channel != Channel::Notice || owed.failures > 0 => return,
-            Event::Parked { .. } => Metric::Parked,
-            event if event.repair().is_some() => Metric::Repaired,
-            _ => return,
-        };
-        self.engine.ports.metrics.count(metric, 1, Some(self.job));
+        let Entry { at, event, .. } = &owed.entry;
+        let count = |metric, count| self.engine.ports.metrics.count(metric, count, Some(self.job));
+        match (event, event.repair()) {
+            _ if owed.channel != Channel::Notice || owed.failures > 0 => {}
+            (Event::Parked { .. }, _) => count(Metric::Parked, 1),
+            (_, Some(repair)) => {
+                count(Metric::Repaired, 1);
+                count(
+                    Metric::SecondsToRepair,
+                    repair.outage(*at).as_secs().try_into().unwrap_or(0),
+                );
+            }
+            _ => {}
+        }
     }
 
     async fn send(&self, record: &Record, owed: &Owed) -> Result<Fate, Fault> {
@@ -86,7 +93,7 @@ impl Worker<'_> {
             return Ok(Fate::LeftToDigest);
         }
         let terraform = self.engine.terraform(record, &owed.entry);
-        let notice = Notice { terraform, ..Notice::of(&record.secret, &owed.entry) };
+        let notice = Notice { terraform, ..record.notice(&owed.entry) };
         ports.notifier.notify(&notice).await.map(|()| Fate::Sent)
     }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
-use undrift_core::{Condition, Coverage, Entry, Gap, Pause, Record, SecretId, Status, Terraform};
+use undrift_core::{
+    Condition, Coverage, Entry, Gap, Nonce, Pause, Record, SecretId, Status, Terraform,
+};
 
 use crate::ports::Key;
 use crate::sweep::{SweepDocument, Sweeper};
@@ -23,6 +25,8 @@ pub struct Overview {
     pub pause: Option<Pause>,
     /// Whether re-creations and reverts are held until a `resume`.
     pub mass_guard: bool,
+    /// Whether the configuration in force repairs nothing unasked.
+    pub report_only: bool,
     /// Whether a sweep has finished within three periods. If not, this list may lack secrets.
     pub sweeping: bool,
     /// What the last sweep could not list, by the prefix of its names.
@@ -73,6 +77,7 @@ impl Engine {
                 .swept
                 .is_some_and(|at| self.now().duration_since(at) <= coverage.shelf_life()),
             unlisted: coverage.gaps,
+            report_only: policy.config.report_only,
             pause: policy.pause,
             mass_guard: policy.mass_guard_tripped,
         })
@@ -104,6 +109,12 @@ impl Engine {
         Ok(self.read::<SweepDocument>(&Key::Sweep).await?.value.sweeper)
     }
 
+    /// The name of every secret that has a record.
+    pub async fn names(&self) -> Result<Vec<SecretId>, Error> {
+        let mut names = Vec::new();
+        self.scan(|secret, _| names.push(secret)).await.map(|()| names)
+    }
+
     pub async fn is_parked(&self, secret: &SecretId) -> Result<bool, Error> {
         Ok(matches!(self.read_record(secret).await?.value.condition, Condition::Parked(_)))
     }
@@ -112,13 +123,19 @@ impl Engine {
         Ok(self.tracked_record(secret).await?.value.history)
     }
 
-    pub async fn pending(&self, only: Option<&SecretId>) -> Result<Option<Pending>, Error> {
+    /// `redriven` has the tokens whose jobs are on their way to parked secrets.
+    pub async fn pending(
+        &self,
+        only: Option<&SecretId>,
+        redriven: &[Nonce],
+    ) -> Result<Option<Pending>, Error> {
         let now = self.now();
         let mut times = Vec::new();
         self.visit(only, |_, record| {
             times.extend(record.ok().and_then(|record| match (&record.condition, record.next()) {
                 (_, Some(next)) => (!next.why.is_hold()).then_some(next.at),
                 (Condition::Unchecked | Condition::Repairing(_), None) => Some(now),
+                (Condition::Parked(parked), _) if redriven.contains(&parked.token) => Some(now),
                 _ => record.doubted,
             }));
         })

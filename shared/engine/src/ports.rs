@@ -204,6 +204,10 @@ pub enum Metric {
     /// A secret was restored, re-created, reverted or created.
     Repaired,
     Parked,
+    /// How long a secret that was repaired had been down or altered.
+    SecondsToRepair,
+    /// Secrets that are parked, at each sweep that finds any.
+    StillParked,
     /// A message that could not be read was dead-lettered.
     Rejected,
     SweepFinished,

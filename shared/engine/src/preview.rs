@@ -8,10 +8,11 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use undrift_core::{
-    Condition, Config, Delay, Drift, Observation, Policy, Record, SecretId, Selection, Step,
-    Unselected, Work, Write, plan,
+    Aspect, Condition, Config, Delay, Drift, Observation, Policy, Record, SecretId, Selection,
+    Step, Unselected, Work, Write, plan,
 };
 
+use crate::ports::Listing;
 use crate::{Engine, Error, FAN_OUT};
 
 /// What would happen to one secret.
@@ -19,11 +20,34 @@ use crate::{Engine, Error, FAN_OUT};
 pub struct Forecast {
     pub name: SecretId,
     pub action: Action,
+    pub coverage: Cover,
     /// `tag`, or `rule` and its position.
     pub selected_by: Option<String>,
     pub reason: Option<String>,
     /// What differs from the baseline, without values.
     pub differs: Vec<String>,
+    /// The position of the first rule that matches it, whatever comes of that.
+    #[serde(skip)]
+    pub rule: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cover {
+    Protected,
+    Watched,
+    Unprotected,
+    /// Someone meant to protect it, and undrift cannot.
+    Unprotectable,
+}
+
+/// What the listing alone shows of the secrets that a configuration selects.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Those that the roles cannot reach.
+    pub outside: Vec<SecretId>,
+    /// Those that are protected and have an encryption key of their own, by that key.
+    pub keys: BTreeMap<String, Vec<SecretId>>,
 }
 
 /// In the order in which they need attention.
@@ -52,7 +76,15 @@ pub enum Action {
 impl Forecast {
     fn unknown(name: SecretId, why: &impl ToString) -> Self {
         let reason = Some(why.to_string());
-        Self { name, action: Action::Report, selected_by: None, reason, differs: Vec::new() }
+        Self {
+            name,
+            action: Action::Report,
+            coverage: Cover::Unprotectable,
+            selected_by: None,
+            reason,
+            differs: Vec::new(),
+            rule: None,
+        }
     }
 }
 
@@ -76,16 +108,8 @@ impl Engine {
         let mut records = BTreeMap::new();
         self.scan(|secret, record| drop(records.insert(secret, record))).await?;
 
-        let (mut listed, mut unlisted, mut cursor) = (BTreeMap::new(), Vec::new(), None);
-        loop {
-            let page = self.ports.store.list(cursor.as_deref()).await?;
-            listed.extend(page.items);
-            unlisted.extend(page.gaps);
-            cursor = page.next;
-            if cursor.is_none() {
-                break;
-            }
-        }
+        let Listing { items, gaps: unlisted, .. } = self.whole_listing().await?;
+        let mut listed = BTreeMap::from_iter(items);
         for secret in records.keys().chain(policy.required()) {
             listed.entry(secret.clone()).or_insert(Observation::Gone);
         }
@@ -103,6 +127,34 @@ impl Engine {
         forecasts.extend(stream::iter(cases).buffer_unordered(FAN_OUT).collect::<Vec<_>>().await);
         forecasts.sort_by(|a, b| (a.action, &a.name).cmp(&(b.action, &b.name)));
         Ok(forecasts)
+    }
+
+    pub async fn survey(&self, config: Arc<Config>) -> Result<Survey, Error> {
+        let (policy, mut survey) = (self.policy_of(config), Survey::default());
+        for (name, seen) in self.whole_listing().await?.items {
+            let Observation::Live(mut secret) = seen else { continue };
+            match (policy.select(&name, &secret.tags), secret.settings.remove(&Aspect::Key)) {
+                (Err(Unselected::OutsidePrefix), _) => survey.outside.push(name),
+                (Ok(selection), Some(key))
+                    if secret.owner.is_none() && policy.escrows_value(&selection) =>
+                {
+                    survey.keys.entry(key.content).or_default().push(name);
+                }
+                _ => {}
+            }
+        }
+        Ok(survey)
+    }
+
+    async fn whole_listing(&self) -> Result<Listing, Error> {
+        let mut whole = self.ports.store.list(None).await?;
+        while let Some(cursor) = whole.next.take() {
+            let page = self.ports.store.list(Some(&cursor)).await?;
+            whole.items.extend(page.items);
+            whole.gaps.extend(page.gaps);
+            whole.next = page.next;
+        }
+        Ok(whole)
     }
 
     async fn forecast(
@@ -133,6 +185,24 @@ fn describe(policy: &Policy, record: Record, seen: &Observation, now: Timestamp)
         shortfall.map(|_| "its value is not escrowed, so a purge cannot be undone".to_owned());
     let differs = record.would_differ(policy, seen, now);
     let changes = || Some(differs.join("; ")).filter(|it| !it.is_empty());
+    let coverage = match (&plan.step, &record.condition) {
+        (Step::Ignore(Unselected::NoMatch | Unselected::Off) | Step::Retire(_), _)
+        | (Step::Stay, Condition::Retired(_)) => Cover::Unprotected,
+        (
+            Step::Ignore(_)
+            | Step::Report(
+                Drift::NotOurs(_)
+                | Drift::DeletedBeforeFirstSight
+                | Drift::Missing
+                | Drift::Replaced,
+            ),
+            _,
+        ) => Cover::Unprotectable,
+        _ if watched || plan.selection.is_none() && record.watched => Cover::Watched,
+        _ => Cover::Protected,
+    };
+    let rule =
+        policy.config.rule_for(&record.secret, seen.secret().map_or(&record.tags, |it| &it.tags));
     let (action, reason) = match (plan.step, &record.condition) {
         (Step::Healthy | Step::Work(Work::Seal(_) | Work::Verify), _) => match changes() {
             Some(changes) => (Action::Follow, Some(changes)),
@@ -173,5 +243,5 @@ fn describe(policy: &Policy, record: Record, seen: &Observation, now: Timestamp)
         (Step::Ignore(why), _) => (Action::Skip, Some(why.to_string())),
     };
     let selected_by = plan.selection.map(|selection| selection.by.to_string());
-    Forecast { name: record.secret, action, selected_by, reason, differs }
+    Forecast { name: record.secret, action, coverage, selected_by, reason, differs, rule }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
-use undrift_core::{Condition, Job, Origin, SecretId, Text};
+use undrift_core::{Condition, Job, Nonce, Origin, SecretId, Text};
 
 use crate::ports::Taken;
 use crate::{Engine, Error, FAN_OUT};
@@ -48,6 +48,13 @@ pub struct Handled {
     pub done: Vec<DeadEntry>,
     /// Those that the command does not apply to.
     pub left: Vec<DeadEntry>,
+}
+
+impl Handled {
+    /// The tokens of the parkings that were redriven.
+    pub fn tokens(&self) -> Vec<Nonce> {
+        self.done.iter().filter_map(|entry| entry.job.as_ref()?.token).collect()
+    }
 }
 
 impl DeadEntry {

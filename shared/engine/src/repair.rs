@@ -118,7 +118,7 @@ impl Worker<'_> {
         look: Look,
         held: Held<Record>,
     ) -> Result<(Held<Record>, Decision), Error> {
-        let worked = self.work(work, &held.value).await;
+        let worked = self.work(work, &held.value, &look.policy.config).await;
         // Work on escrow that went well has changed nothing in the store.
         let mut look = if matches!(worked, Ok(Some(_))) {
             look

@@ -1,7 +1,9 @@
 //! The sweep: compare the whole listing with the whole ledger, and queue jobs for what differs.
 
+mod report;
+mod unmet;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -15,6 +17,8 @@ use undrift_core::{
 use crate::ledger::Held;
 use crate::ports::{Key, Metric};
 use crate::{Engine, Error, FAN_OUT};
+pub use report::SweepReport;
+use unmet::Unmet;
 
 /// The most first and daily checks that one run queues, so that repairs never wait behind many.
 const ROUTINE_CAP: usize = 5000;
@@ -35,6 +39,9 @@ pub(crate) struct SweepDocument {
 pub struct Sweeper {
     /// The newest edition of the configuration that it reads.
     pub edition: u32,
+    /// The release that it is.
+    #[serde(default)]
+    pub version: Option<Text>,
     pub prefixes: Vec<String>,
 }
 
@@ -48,42 +55,6 @@ struct Cursor {
     /// The prefixes that could not be listed, and why.
     #[serde(default)]
     gaps: BTreeMap<String, Text>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SweepReport {
-    /// Whether this run reached the end of a listing that has no gaps.
-    pub finished: bool,
-    /// Whether it went on from an earlier run's cursor.
-    pub resumed: bool,
-    pub listed: usize,
-    pub enrolled: usize,
-    pub queued: usize,
-    /// First checks that are left to a later sweep.
-    pub postponed: usize,
-    /// Secrets that would be protected but for the deployment's prefix.
-    pub outside_prefix: usize,
-    /// The failure that stopped it or left a gap, if it did not merely run out of time.
-    pub problem: Option<Text>,
-}
-
-impl fmt::Display for SweepReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { listed, enrolled, queued, postponed, outside_prefix, .. } = self;
-        match &self.problem {
-            Some(problem) => return write!(f, "the sweep did not finish: {problem}"),
-            None if self.finished => f.write_str("sweep finished")?,
-            None => f.write_str("the sweep did not finish in its time, and will go on")?,
-        }
-        write!(f, ": {listed} listed, {enrolled} new, {queued} queued")?;
-        if *postponed > 0 {
-            write!(f, ", {postponed} left to the next sweep")?;
-        }
-        if *outside_prefix > 0 {
-            write!(f, "; {outside_prefix} selected but outside the deployment's prefix")?;
-        }
-        Ok(())
-    }
 }
 
 enum Stop {
@@ -102,8 +73,7 @@ struct Sweep<'a> {
     policy: Policy,
     deadline: Option<Timestamp>,
     report: SweepReport,
-    /// The records that this run has not met in the listing yet, without their history.
-    unmet: BTreeMap<SecretId, Record>,
+    unmet: Unmet,
     /// Names to queue nothing more for: they have a job from this run, or a damaged record.
     dealt_with: BTreeSet<SecretId>,
     routine: Vec<(Need, SecretId)>,
@@ -123,15 +93,18 @@ impl Engine {
         let (policy, mut stored) =
             futures::try_join!(self.policy(), self.read::<SweepDocument>(&Key::Sweep))?;
         stored.value.coverage.period = period;
-        stored.value.sweeper =
-            Some(Sweeper { edition: Config::EDITION, prefixes: self.host.reach.prefixes.clone() });
+        stored.value.sweeper = Some(Sweeper {
+            edition: Config::EDITION,
+            version: Some(env!("CARGO_PKG_VERSION").into()),
+            prefixes: self.host.reach.prefixes.clone(),
+        });
         let earlier = stored.value.cursor.take();
         let mut sweep = Sweep {
             engine: self,
             policy,
             deadline,
             report: SweepReport { resumed: earlier.is_some(), ..SweepReport::default() },
-            unmet: BTreeMap::new(),
+            unmet: Unmet::default(),
             dealt_with: BTreeSet::new(),
             routine: Vec::new(),
             held_back: Vec::new(),
@@ -181,7 +154,7 @@ impl Sweep<'_> {
     async fn load(&mut self, slack: SignedDuration) -> Result<Vec<SecretId>, Error> {
         let (now, config) = (self.engine.now(), &self.policy.config);
         let (mut due, mut protected, mut overdue) = (Vec::new(), 0, 0);
-        let (mut unchecked, mut workers_move) = (0, false);
+        let (mut unchecked, mut parked, mut workers_move) = (0, 0, false);
         let recent = |at: Timestamp| now.duration_since(at) <= slack;
         let visit = |secret: SecretId, record: Result<Record, Error>| {
             let mut record = match record {
@@ -194,6 +167,7 @@ impl Sweep<'_> {
                 }
             };
             protected += usize::from(!matches!(record.condition, Condition::Retired(_)));
+            parked += usize::from(matches!(record.condition, Condition::Parked(_)));
             overdue += usize::from(record.is_overdue(config, slack, now));
             workers_move |= record.checked.is_some_and(recent);
             let long_known = record.history.last().is_some_and(|entry| !recent(entry.at));
@@ -206,15 +180,16 @@ impl Sweep<'_> {
                     self.held_back.push((secret.clone(), owed.entry));
                 }
             }
-            record.history = Vec::new();
-            self.unmet.insert(secret, record);
+            self.unmet.insert(record);
         };
         self.engine.scan(visit).await?;
-        due.extend(
-            self.policy.required().filter(|secret| !self.unmet.contains_key(*secret)).cloned(),
-        );
+        due.extend(self.policy.required().filter(|secret| !self.unmet.contains(secret)).cloned());
         let metrics = &self.engine.ports.metrics;
         metrics.count(Metric::Protected, protected, None);
+        // A metric is paid for in each hour that it is sent.
+        if parked > 0 {
+            metrics.count(Metric::StillParked, parked, None);
+        }
         // A large enrolment takes many sweeps, and is late only if it has stopped.
         metrics.count(Metric::Overdue, overdue + if workers_move { 0 } else { unchecked }, None);
         Ok(due)
@@ -240,24 +215,22 @@ impl Sweep<'_> {
         }
         // The listing lacks these, or had them in an earlier run. It proves nothing about them,
         // but it is a reason for a job to look.
-        let now = self.engine.now();
-        let unmet: Vec<_> = self.unmet.keys().collect();
-        let differs = |record: &&Record| {
-            record.need(&self.policy, &Observation::Gone, now) == Some(Need::Differs)
-        };
         let listable =
             |secret: &&SecretId| !cursor.gaps.keys().any(|it| secret.as_str().starts_with(it));
-        let missing =
-            earlier.missing(&unmet).into_iter().filter(listable).map(|secret| &self.unmet[secret]);
         let missing: Vec<_> =
-            missing.filter(differs).map(|it| (it.clone(), Observation::Gone)).collect();
-        for stride in missing.chunks(STRIDE) {
-            self.doubt(stride).await?;
+            earlier.missing(&self.unmet.names()).into_iter().filter(listable).cloned().collect();
+        let (now, mut stride) = (self.engine.now(), Vec::new());
+        for secret in &missing {
+            let differs =
+                |it: &Record| it.need(&self.policy, &Observation::Gone, now) == Some(Need::Differs);
+            stride
+                .extend(self.unmet.take(secret).filter(differs).map(|it| (it, Observation::Gone)));
             if stride.len() == STRIDE {
+                self.doubt(&std::mem::take(&mut stride)).await?;
                 self.check_time()?;
             }
         }
-        Ok(())
+        Ok(self.doubt(&stride).await?)
     }
 
     /// Returns the names on the page that have a record.
@@ -269,7 +242,7 @@ impl Sweep<'_> {
         let (mut tracked, mut differing, mut new) = (Vec::new(), Vec::new(), Vec::new());
         self.report.listed += page.len();
         for (secret, listed) in page {
-            if let Some(record) = self.unmet.remove(&secret) {
+            if let Some(record) = self.unmet.take(&secret) {
                 let listed = record.identify(listed);
                 match record.need(&self.policy, &listed, now) {
                     Some(Need::Differs) => differing.push((record, listed)),

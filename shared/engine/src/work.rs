@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use tracing::warn;
 use undrift_core::{
-    Baseline, Deposit, Escrowed, Fault, FaultKind, Manifest, Order, Record, Snapshot, Text,
+    Baseline, Config, Deposit, Escrowed, Fault, FaultKind, Manifest, Order, Record, Snapshot, Text,
     ValueSource, VersionId, Work, Worked, Write,
 };
 
@@ -17,9 +17,12 @@ impl Worker<'_> {
         &self.engine.ports
     }
 
-    pub(crate) async fn work(&self, work: &Work, record: &Record) -> Worked {
+    pub(crate) async fn work(&self, work: &Work, record: &Record, config: &Config) -> Worked {
         let escrowed = match work {
-            Work::Write(write) => return self.write(write, record).await.map(|()| None),
+            Work::Write(write) => {
+                self.engine.await_turn(write, config).await?;
+                return self.write(write, record).await.map(|()| None);
+            }
             Work::Seal(order) => self.seal(order, record).await,
             Work::Verify => self.verify(record).await,
             Work::Rewind(version) => self.rewind(version, record).await,
@@ -63,6 +66,7 @@ impl Worker<'_> {
         let snapshot = self.ports().store.snapshot(&record.secret, order, last.as_ref()).await?;
         let escrow =
             self.deposit(&snapshot, order.key.clone(), order.value != ValueSource::Omit).await?;
+        let escrow = Escrowed { lacks: order.lacks.clone(), ..escrow };
         Ok(Baseline { escrow: Some(escrow), ..order.baseline.clone() })
     }
 
@@ -102,7 +106,15 @@ impl Worker<'_> {
         let (id, now) = (self.ports().clock.random(), self.engine.now());
         let deposit = Deposit { id, version: snapshot.version.clone(), stored: now };
         self.ports().escrow.put(&self.job.secret, &deposit, &snapshot.sealed).await?;
-        Ok(Escrowed { id, key, has_value, sealed: now, verified: now, current: now })
+        Ok(Escrowed {
+            id,
+            key,
+            has_value,
+            lacks: [].into(),
+            sealed: now,
+            verified: now,
+            current: now,
+        })
     }
 
     /// The baseline's snapshot, once it has been shown to open and to hold the baseline.
@@ -112,7 +124,8 @@ impl Worker<'_> {
         let deposit =
             Deposit { id: copy.id, version: baseline.version.clone(), stored: copy.sealed };
         let (snapshot, found) = self.open(&deposit).await?;
-        if (&found.settings, found.has_value) != (&baseline.settings, copy.has_value) {
+        let held = baseline.settings.iter().filter(|(aspect, _)| !copy.lacks.contains(aspect));
+        if !held.eq(&found.settings) || found.has_value != copy.has_value {
             return Err(refusal("it is not the one that the ledger describes"));
         }
         Ok(snapshot)

@@ -182,7 +182,7 @@ async fn dlq_commands_see_what_the_broker_gave_up_on_and_what_was_never_a_job() 
 
     app.shell.run("dlq redrive --all").exits(1);
     assert_eq!(app.await_notices(1).await, ["restored"]);
-    app.shell.run("dlq drop --all").exits(0);
+    app.shell.run("dlq drop --all --yes").exits(0);
     assert_eq!(
         (app.bus.messages("jobs", "deadLettered"), app.bus.messages("parked", "active")),
         (vec![], vec![])

@@ -4,6 +4,7 @@ mod embedded;
 mod events;
 mod failures;
 mod module;
+mod operating;
 mod recordings;
 mod repairs;
 

@@ -56,10 +56,19 @@ fn no_role_can_get_a_value_delete_or_purge() {
 }
 
 #[test]
+fn the_ceiling_on_writes_is_shared_among_as_many_instances_as_there_can_be() {
+    assert!(
+        module("function.tf")
+            .contains(&format!("maximum_instance_count = {}\n", undrift_azure_ports::WORKERS))
+    );
+}
+
+#[test]
 fn no_function_links_the_other_clouds_code() {
     for (package, own, other) in [
         ("undrift-intake", "aws-sdk", "azure"),
         ("undrift-repair", "aws-sdk", "azure"),
+        ("undrift-relay", "aws-sdk", "azure"),
         ("undrift-sweep", "aws-sdk", "azure"),
         ("undrift-azure", "azure", "aws"),
     ] {

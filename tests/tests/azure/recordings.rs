@@ -167,6 +167,7 @@ async fn writes(replay: &mut Replay, store: &dyn Store) {
             value: ValueSource::Store,
             fresh: live.settings,
             kept: [].into(),
+            lacks: [].into(),
         };
         replay.next("/backup", &format!("{kind}-backup"));
         let snapshot = store.snapshot(&item, &order, None).await.unwrap();

@@ -174,7 +174,7 @@ async fn a_retirement_by_command_or_by_the_pipeline_stands() {
     let (app, _) = enrolled(&format!("[[protect]]\nretired_by = [\"{DELETER}\"]")).await;
     let url = format!("{}/keys/Signing/0123", app.vault.url());
     assert_eq!(
-        app.shell.run(&format!("retire {url} --forget --json")).exits(0).json()["erased"],
+        app.shell.run(&format!("retire {url} --forget --yes --json")).exits(0).json()["erased"],
         1
     );
     app.vault.delete("keys/signing");

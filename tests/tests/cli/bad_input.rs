@@ -65,6 +65,19 @@ async fn a_configuration_saved_on_windows_reads_the_same() {
         desk.shell.write("undrift.toml", config);
         assert_eq!(desk.shell.run("config show").exits(0).stdout, expected);
     }
+    for (spellings, shown) in [
+        (["90s", "1m30s", "90 sec"], "1m 30s"),
+        (["5m", "5 min", "5 Minutes"], "5m"),
+        (["1h30m", "1h 30m", "1.5h"], "1h 30m"),
+    ] {
+        for spelling in spellings {
+            desk.shell.write("undrift.toml", clean.replace("90s", spelling));
+            assert_eq!(
+                desk.shell.run("config show").exits(0).stdout,
+                expected.replace("1m 30s", shown)
+            );
+        }
+    }
 }
 
 #[tokio::test]

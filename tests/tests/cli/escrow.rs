@@ -63,9 +63,9 @@ async fn reported_drift_is_shown_until_it_is_accepted_and_an_older_version_can_b
     desk.shell.run("accept prod/db").exits(0);
     assert_eq!(desk.shell.status(DB)["snapshots"].as_array().unwrap().len(), 2);
     desk.shell
-        .run("restore prod/db --version typo")
+        .run("restore prod/db --yes --version typo")
         .fails_with(&["escrow holds no version `typo`"]);
-    desk.shell.run(&format!("restore prod/db --version {first}")).exits(0);
+    desk.shell.run(&format!("restore prod/db --yes --version {first}")).exits(0);
     let described = desk.account.secrets().describe_secret().secret_id(DB).send().await.unwrap();
     assert_eq!(described.version_ids_to_stages.unwrap()[&first], ["AWSCURRENT"]);
 }
@@ -74,7 +74,7 @@ async fn reported_drift_is_shown_until_it_is_accepted_and_an_older_version_can_b
 async fn forgetting_leaves_no_trace_of_a_snapshot_in_the_state_file() {
     let (desk, _) = Desk::with_escrow("").await;
     let snapshot = sealed(&desk).remove(0);
-    assert_eq!(desk.shell.run("retire prod/db --forget --json").exits(0).json()["erased"], 1);
+    assert_eq!(desk.shell.run("retire prod/db --forget --yes --json").exits(0).json()["erased"], 1);
 
     let piece = &snapshot[snapshot.len() - 40..];
     for file in desk.shell.files() {

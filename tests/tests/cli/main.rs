@@ -2,11 +2,15 @@
 
 mod bad_input;
 mod commands;
+mod docs;
 mod escrow;
 mod fixtures;
 mod kills;
 mod lifecycle;
 mod limits;
+mod output;
+mod starting;
+mod terminal;
 mod terraform;
 
 use undrift_tests::account::Account;

@@ -58,6 +58,7 @@ fn whole(secret: &Secret, key: &str) -> Order {
         value: ValueSource::Store,
         fresh: secret.settings.clone(),
         kept: [].into(),
+        lacks: [].into(),
     }
 }
 

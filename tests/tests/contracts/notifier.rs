@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use undrift_aws::SnsNotifier;
-use undrift_azure_ports::Webhook;
+use undrift_azure_ports::Monitor;
 use undrift_core::{Entry, Event, Notice};
 use undrift_engine::ports::Notifier;
 use undrift_sim::{Cloud, Manner};
@@ -11,6 +11,7 @@ use undrift_tests::account::Account;
 use undrift_tests::azure::Resource;
 use undrift_tests::deployment::subscribe;
 use undrift_tests::id;
+use undrift_webhook::Webhook;
 
 async fn contract(notifier: &dyn Notifier, received: impl AsyncFn() -> Vec<Value>) {
     let entry = Entry { number: 3, at: Timestamp::UNIX_EPOCH, event: Event::Resolved };
@@ -55,7 +56,7 @@ async fn sns_on_ministack() {
 #[tokio::test]
 async fn webhook() {
     let sink = Resource::new("sinks", &serde_json::json!({}));
-    let webhook = Webhook::new(&sink.url()).unwrap();
+    let webhook = Monitor { webhook: Some(Webhook::new(&sink.url()).unwrap()) };
     let received = async || {
         let posts = sink.call("GET /requests");
         posts

@@ -91,6 +91,7 @@ fn the_queue_the_trigger_and_the_engine_agree() {
     let timeout = properties("Repair")["Timeout"].as_i64().unwrap();
     assert_eq!(trigger["FunctionResponseTypes"], json!(["ReportBatchItemFailures"]));
     assert_eq!(queue["RedrivePolicy"]["maxReceiveCount"], MAX_DELIVERIES);
+    assert_eq!(trigger["ScalingConfig"]["MaximumConcurrency"], undrift_aws::WORKERS);
     assert!(queue["VisibilityTimeout"].as_i64().unwrap() >= 6 * timeout);
     assert!(Host::default().lease.as_secs() > timeout);
 
@@ -201,4 +202,44 @@ fn no_role_can_make_a_secret_public() {
     puts.retain(|it| actions(it).any(|action| action == "secretsmanager:PutResourcePolicy"));
     let blocked = json!({ "Bool": { "secretsmanager:BlockPublicPolicy": "true" } });
     assert_eq!((puts.len(), &puts[0]["Condition"]), (1, &blocked));
+}
+
+#[test]
+fn the_relay_reads_one_secret_and_no_post_is_lost_in_silence() {
+    let statements = statements("RelayRole");
+    let rights: Vec<_> =
+        statements.iter().flat_map(actions).filter(|it| !it.starts_with("logs:")).collect();
+    assert_eq!(rights, ["secretsmanager:GetSecretValue", "kms:Decrypt", "sqs:SendMessage"]);
+    let secret = json!({ "!Ref": "WebhookSecretArn" });
+    assert_eq!(statements[0]["Resource"], secret);
+    assert_eq!(
+        statements[1]["Condition"]["StringEquals"]["kms:EncryptionContext:SecretARN"],
+        secret
+    );
+    assert_eq!(
+        properties("RelayFailures")["DestinationConfig"]["OnFailure"]["Destination"],
+        json!({ "!GetAtt": "DeadLetters.Arn" })
+    );
+    assert_eq!(properties("RelayPermission")["SourceArn"], json!({ "!Ref": "Notices" }));
+}
+
+#[test]
+fn the_dashboard_shows_metrics_that_are_emitted() {
+    let body: Value =
+        properties("Dashboard")["DashboardBody"]["!Sub"].as_str().unwrap().parse().unwrap();
+    let lines = body["widgets"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|it| it["properties"]["metrics"].as_array().unwrap());
+    let shown: BTreeSet<_> = lines.filter_map(|it| it[1].as_str().map(str::to_owned)).collect();
+    let emitted = [
+        Metric::Protected,
+        Metric::StillParked,
+        Metric::Parked,
+        Metric::SweepFinished,
+        Metric::Repaired,
+        Metric::SecondsToRepair,
+    ];
+    assert_eq!(shown, emitted.iter().map(|it| format!("{it:?}")).collect());
 }

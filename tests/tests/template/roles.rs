@@ -110,7 +110,8 @@ fn each_policy_has_the_rights_that_its_commands_use_and_no_other() {
     assert_eq!(granted(&policy("read-only")), &used_by(Role::Reader) | &plan);
     assert_eq!(
         granted(&policy("operator")),
-        &(&used_by(Role::Operator) | &plan) | &rights("InvokeFunction")
+        &(&(&used_by(Role::Operator) | &plan) | &rights("InvokeFunction"))
+            | &sdk_calls(&repository("cli/src/checks"))
     );
     let denials: String = policy("operator")
         .iter()
@@ -131,11 +132,12 @@ fn sdk_calls(folder: &Path) -> Rights {
             continue;
         }
         let source: String = std::fs::read_to_string(path).unwrap().split_whitespace().collect();
-        let methods =
-            ["client.", "kms."].into_iter().flat_map(|receiver| source.split(receiver).skip(1));
+        let methods = ["client.", "kms.", ".sdk)."]
+            .into_iter()
+            .flat_map(|receiver| source.split(receiver).skip(1));
         let methods = methods
             .filter_map(|rest| Some(rest.split_once("()")?.0))
-            .filter(|it| it.chars().all(|c| c.is_ascii_lowercase() || c == '_'));
+            .filter(|it| !it.is_empty() && it.chars().all(|c| c.is_ascii_lowercase() || c == '_'));
         let camel = |method: &str| {
             method
                 .trim_end_matches("_batch")

@@ -87,8 +87,8 @@ impl Case<'_> {
         let overwrite = wish.is_some_and(|wish| wish.overwrite.is_some());
         let insists = overwrite || wish.is_some_and(|wish| wish.version.is_some());
         let accepted = self.is_accepted(secret) && !insists;
-        let can_write = baseline.escrow.is_some();
-        let mode = |configured, forced: bool| match configured {
+        let undoes_deletions = wish.is_some() || !selection.only_watches();
+        let mode = |configured, forced: bool, can_write: bool| match configured {
             _ if accepted => OnChange::Follow,
             OnChange::Follow if !forced => OnChange::Follow,
             OnChange::Report if wish.is_none() => OnChange::Report,
@@ -106,14 +106,21 @@ impl Case<'_> {
                 verdicts.follow.insert(aspect.clone());
                 continue;
             }
+            let can_write = baseline.escrow.as_ref().is_some_and(|it| !it.lacks.contains(aspect));
             let lacking = overwrite && !matches!(difference, Difference::Set(_));
             let mode = if aspect.is_revertible() || lacking {
-                mode(selection.on_config_change, overwrite)
+                mode(selection.on_config_change, overwrite, can_write)
             } else {
                 OnChange::Follow
             };
             let verdict = match (difference, mode) {
-                (Difference::Stripped, _) if can_write => &mut verdicts.put_back,
+                // Where a deletion is only reported, what it took is a change like any other.
+                (Difference::Stripped, OnChange::Follow) if !undoes_deletions => {
+                    &mut verdicts.follow
+                }
+                (Difference::Stripped, _) if can_write && undoes_deletions => {
+                    &mut verdicts.put_back
+                }
                 (_, OnChange::Revert)
                     if aspect.is_date() && !baseline.settings.contains_key(aspect) =>
                 {
@@ -129,7 +136,7 @@ impl Case<'_> {
         let rotates = baseline.settings.contains_key(&Aspect::Rotation)
             || secret.settings.contains_key(&Aspect::Rotation);
         verdicts.value = (secret.version != baseline.version).then(|| {
-            match mode(selection.on_value_change, insists) {
+            match mode(selection.on_value_change, insists, baseline.escrow.is_some()) {
                 _ if baseline.version.is_none() => OnChange::Follow,
                 // Rotation has changed the password elsewhere too, so the old one is dead.
                 OnChange::Revert if rotates && !insists => OnChange::Report,
@@ -188,19 +195,21 @@ impl Case<'_> {
         };
         let mut fresh = secret.settings.clone();
         fresh.retain(|aspect, setting| target.settings.get(aspect) == Some(&setting.digest));
-        let kept: BTreeSet<_> =
-            target.settings.keys().filter(|it| !fresh.contains_key(it)).cloned().collect();
-
+        let (kept, lacks): (BTreeSet<_>, _) = target
+            .settings
+            .keys()
+            .filter(|it| !fresh.contains_key(it))
+            .cloned()
+            .partition(|it| last.is_some_and(|last| !last.lacks.contains(it)));
         let unchanged =
             (&target.version, &target.settings) == (&baseline.version, &baseline.settings);
-        let wanted = match last {
-            Some(last) => {
-                !unchanged || last.key != key || last.has_value == (value == ValueSource::Omit)
-            }
-            // What the live secret no longer has is nowhere to be had.
-            None => kept.iter().all(|it| !secret.read_directly && !it.is_listed()),
-        };
-        wanted.then(|| Order { baseline: target.clone(), key, value, fresh, kept })
+        let wanted = last.is_none_or(|last| {
+            !unchanged
+                || last.key != key
+                || last.lacks != lacks
+                || last.has_value == (value == ValueSource::Omit)
+        });
+        wanted.then(|| Order { baseline: target.clone(), key, value, fresh, kept, lacks })
     }
 
     fn rest(

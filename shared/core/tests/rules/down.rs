@@ -126,3 +126,29 @@ fn an_unreadable_secret_has_not_been_checked() {
 fn a_sweep_asks_for_what_is_required() {
     assert_eq!(Bench::untracked(REQUIRED).policy.required().count(), 1);
 }
+
+#[test]
+fn a_vaults_deletion_is_doubted_for_a_minute_after_it_was_seen_undone() {
+    let mut bench = Bench::new("");
+    let in_vault = Secret { lineage: Lineage::Hidden { made: START }, ..secret() };
+    let (deleted, later) = (in_vault.clone().deleted(), Some(START + time("1s")));
+    bench.see(&deleted);
+    bench.conclude(&Ok(None), &secret().live());
+    bench.pass("59s");
+    bench.see(&secret().live());
+    assert_is(&bench.plan(&deleted).step, "Fail");
+    assert_is(
+        &bench.plan(&Observation::Recoverable { secret: in_vault, stamp: later }).step,
+        "Work",
+    );
+    bench.pass("1s");
+    assert_is(&bench.plan(&deleted).step, "Work");
+}
+
+#[test]
+fn a_store_that_dates_its_recoveries_is_believed_at_once() {
+    let mut bench = Bench::new("");
+    bench.see(&secret().deleted());
+    bench.conclude(&Ok(None), &secret().live());
+    assert_is(&bench.plan(&secret().deleted()).step, "Work");
+}

@@ -112,17 +112,24 @@ fn a_new_key_reads_the_value_again_so_that_the_old_key_is_not_needed() {
 }
 
 #[test]
-fn a_first_snapshot_waits_for_settings_that_are_nowhere_to_be_had() {
-    let listed = Secret { read_directly: false, ..secret() }.unset(&Aspect::Policy);
-    for (seen, step) in [
-        (listed.clone(), "Work(Seal"),
-        (listed.unset(&team()), "Wait"),
-        (secret().unset(&Aspect::Policy), "Wait"),
-    ] {
-        let mut bench = keyless("");
-        bench.policy.reach.key = Some("key".into());
-        assert_is(&bench.plan(&seen.live()).step, step);
-    }
+fn a_first_snapshot_goes_without_the_settings_that_are_nowhere_to_be_had() {
+    let mut bench = keyless("[[protect]]\non_config_change = 'revert'");
+    bench.policy.reach.key = Some("key".into());
+    let bare = secret().unset(&Aspect::Policy);
+    assert_is(&bench.settle(&bare.clone().live()), "Wait");
+    bench.pass("1m");
+    assert_is(&bench.settle(&bare.clone().live()), "Report(Differs");
+    assert_eq!(bench.record.escrowed().unwrap().lacks, [Aspect::Policy].into());
+
+    let Step::Work(Work::Write(undrift_core::Write::Reapply(parts))) =
+        bench.plan(&bare.unset(&team()).live()).step
+    else {
+        panic!("the tag is not put back")
+    };
+    assert_eq!(parts.aspects, [team()].into());
+
+    assert_eq!(bench.settle(&secret().live()), Step::Healthy);
+    assert!(bench.record.escrowed().unwrap().lacks.is_empty());
 }
 
 #[test]
@@ -202,4 +209,21 @@ fn the_watch_tag_neither_repairs_nor_reads_a_value() {
         .select(&bench.record.secret, &[("undrift".into(), "watch".into())].into())
         .unwrap();
     assert!(watched.only_watches() && !bench.policy.escrows_value(&watched));
+}
+
+#[test]
+fn what_a_deletion_took_is_put_back_only_where_deletions_are_undone() {
+    for (rule, asked, step) in [
+        ("on_config_change = 'follow'", false, "Work(Seal"),
+        ("on_config_change = 'report'", false, "Report(Differs"),
+        ("on_config_change = 'follow'", true, "Work(Write(Reapply"),
+    ] {
+        let mut bench = Bench::new(&format!("[[protect]]\non_delete = 'report'\n{rule}"));
+        bench.policy.quirks = VAULT;
+        bench.see(&Observation::Gone);
+        if asked {
+            bench.record.ask_restore("ann".into(), None, bench.now);
+        }
+        assert_is(&bench.plan(&secret().unset(&team()).live()).step, step);
+    }
 }

@@ -166,6 +166,7 @@ impl Bench {
             id,
             key: order.key,
             has_value: order.value != ValueSource::Omit,
+            lacks: order.lacks,
             sealed: now,
             verified: now,
             current: now,

@@ -221,9 +221,10 @@ async fn a_restore_that_does_not_show_yet_is_waited_for_and_not_repeated(manner:
     assert_eq!((world.count(Call::Recover), world.notice_kinds()), (1, vec!["restored"]));
 }
 
+#[test_matrix([Aws, Azure])]
 #[tokio::test(start_paused = true)]
-async fn a_read_from_before_the_baseline_is_not_believed() {
-    let mut world = protected(Aws).await;
+async fn a_read_from_before_the_baseline_is_not_believed(manner: Manner) {
+    let mut world = protected(manner).await;
     world.cloud.schedule_deletion(DB);
     let past = world.cloud.past();
     world.event(DB, None);

@@ -11,6 +11,7 @@ mod parking;
 mod purge;
 mod races;
 mod require;
+mod restraint;
 mod selection;
 mod sweep;
 mod teardown;

@@ -202,3 +202,19 @@ async fn a_flood_of_notices_becomes_a_digest_that_loses_none(manner: Manner) {
     );
     assert!(digest.body[0].ends_with("undrift dlq redrive prod/s299"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_dashboard_is_told_what_is_still_parked_and_how_long_a_repair_took() {
+    use undrift_engine::ports::Metric;
+    let mut world = protected(Aws).await;
+    world.cloud.inject(Trouble::failing(Call::Recover, FaultKind::Permanent));
+    world.delete(DB);
+    world.pass("10m").await;
+    world.cloud.heal();
+    world.engine.redrive(Pick::All, false).await.unwrap();
+    world.pass("10m").await;
+    assert_eq!(
+        (world.cloud.metric(Metric::StillParked), world.cloud.metric(Metric::SecondsToRepair)),
+        (vec![1, 1], vec![600])
+    );
+}

@@ -1,7 +1,7 @@
 //! A tool strips a secret and then deletes it.
 
 use test_case::test_matrix;
-use undrift_core::{Aspect, FaultKind, State};
+use undrift_core::{Aspect, EscrowState, FaultKind, State};
 use undrift_sim::Manner::{self, Aws, Azure};
 use undrift_sim::{Call, Trouble, World};
 use undrift_simulation::scene::{DB, Scene, assert_whole, furnished};
@@ -120,4 +120,37 @@ async fn with_no_key_it_is_restored_and_what_was_stripped_is_reported() {
 
     assert_eq!((world.is_live(DB), world.state(DB).await), (true, State::Drifted));
     assert!(world.cause(DB).await.contains("resource policy"));
+}
+
+/// A vault's listing names no version, so there the first direct read gives the settings.
+#[tokio::test(start_paused = true)]
+async fn a_secret_that_was_stripped_before_its_first_snapshot_is_escrowed_without_that_part() {
+    let (mut world, team) = (World::new(Aws, 1), Aspect::Tag("team".into()));
+    world.cloud.create(DB, Some("first"), &[("undrift", "protect"), ("team", "payments")]);
+    world.engine.sweep(World::SWEEP_PERIOD, None).await.unwrap();
+    world.cloud.set(DB, team.clone(), None);
+    world.delete(DB);
+    world.pass("10m").await;
+    let status = world.status(DB).await;
+    assert_eq!((status.state, status.escrow), (State::Drifted, EscrowState::Current));
+
+    let reads = world.count(Call::Observe);
+    world.pass("1h").await;
+    assert!(world.count(Call::Observe) <= reads + 1, "each sweep queues a job");
+
+    world.purge(DB);
+    world.pass("5m").await;
+    assert_eq!(
+        (world.value(DB).as_deref(), world.state(DB).await),
+        (Some("first"), State::Drifted)
+    );
+
+    // Once it is put back by hand, the next snapshot has it.
+    world.cloud.set(DB, team.clone(), Some("payments"));
+    world.pass("10m").await;
+    let before = world.cloud.secret(DB).unwrap();
+    world.cloud.set(DB, team, None);
+    world.delete(DB);
+    world.pass("1m").await;
+    assert_whole(&world, &before);
 }

@@ -1,4 +1,4 @@
-//! The shipped template and the real binaries, on MiniStack with IAM enforced.
+//! Each kind of repair, and of failure, from its event to its notice.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,8 +9,7 @@ use undrift_tests::leak::MARKER as VALUE;
 use undrift_tests::scene::PROTECT;
 use undrift_tests::{id, sample, until};
 
-/// Keeps the schedule from doing what a test expects of an event.
-const RARE_SWEEPS: &str = "SweepMinutes=60";
+use crate::RARE_SWEEPS;
 
 fn kinds(notices: &[Value]) -> Vec<&str> {
     notices.iter().map(|notice| notice["kind"].as_str().unwrap()).collect()
@@ -123,8 +122,10 @@ async fn a_denial_is_tried_three_times_then_parked_and_a_redrive_finishes_it() {
     assert_eq!(stack.account.read("prod/db").await, None);
 
     stack.lift_denial();
-    stack.shell.run("dlq redrive prod/db").exits(0);
-    stack.await_state("prod/db", "healthy").await;
+    assert_eq!(
+        stack.shell.run("dlq redrive prod/db --json").exits(0).json()["secrets"][0]["state"],
+        "healthy"
+    );
     assert_eq!(stack.account.read("prod/db").await, Some((arn, VALUE.to_owned())));
     assert_eq!(stack.depth("DeadLetters").await, 0);
 }
@@ -159,7 +160,7 @@ async fn one_bad_message_or_failing_job_does_not_take_its_batch_with_it() {
         "{listed}"
     );
     assert_eq!(stack.shell.run("dlq redrive --all --json").exits(1).json()["redriven"], json!([]));
-    stack.shell.run("dlq drop --all").exits(0);
+    stack.shell.run("dlq drop --all --yes").exits(0);
     assert_eq!(stack.depth("DeadLetters").await, 0);
 }
 
@@ -265,6 +266,9 @@ async fn the_shipped_roles_can_escrow_undo_a_teardown_revert_create_and_forget()
     assert_eq!(account.read("prod/db").await.unwrap().1, VALUE);
     assert_eq!(client.describe_secret().secret_id(&arn).send().await.unwrap().tags().len(), 1);
 
-    assert_eq!(stack.shell.run("retire prod/db --forget --json").exits(0).json()["erased"], 1);
+    assert_eq!(
+        stack.shell.run("retire prod/db --forget --yes --json").exits(0).json()["erased"],
+        1
+    );
     assert_eq!(stack.shell.status("prod/db")["snapshots"], json!([]));
 }

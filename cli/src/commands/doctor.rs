@@ -1,0 +1,118 @@
+//! `doctor`.
+
+use anyhow::Result;
+use console::Color;
+use serde::Serialize;
+use serde_json::json;
+use undrift_core::Text;
+use undrift_embedded::Access;
+use undrift_engine::Survey;
+
+use crate::backend::Backend;
+use crate::checks::{Checked, Finding, Verdict, aws, azure, keys, ledger};
+use crate::context::Context;
+use crate::deployed::Cloud;
+use crate::output::{self, Report};
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+pub async fn doctor(context: &Context) -> Result<Report> {
+    let backend = context.connect(Access::Existing).await?;
+    let (engine, _shown) = (backend.engine(), context.terminal.spinner("checking"));
+    let overview = engine.overview(None).await?;
+    let survey = engine.survey(engine.config().await?).await;
+    let survey = || survey.as_ref().map_err(|error| anyhow::anyhow!("{error}"));
+
+    let mut checks = wiring(context, &backend).await;
+    checks.push(("sweep", Ok(ledger::sweep(context, &overview, engine.now()))));
+    checks.push(("writes", Ok(ledger::writes(&overview))));
+    checks.push((
+        "scope",
+        match context.check_vaults(&backend).await {
+            Ok(()) => survey().map(ledger::scope),
+            Err(error) => {
+                Ok(Finding::problem(error.to_string(), "or take the vault out of the local file"))
+            }
+        },
+    ));
+    if context.azure().is_none() {
+        checks.push(("keys", async { kms_keys(context, &backend, survey()?).await }.await));
+    }
+    checks.push(("escrow", Ok(ledger::escrow(&overview))));
+    checks.push(("dead-letters", ledger::dead_letters(engine).await));
+    checks.push(("configuration", ledger::configuration(context, engine).await));
+    checks.push(("version", ledger::version(engine).await));
+
+    let settle = |(name, checked): (_, Checked)| Check {
+        name,
+        finding: checked.unwrap_or_else(|error| Finding::unknown(&error)),
+    };
+    let mut checks: Vec<_> = checks.into_iter().map(settle).collect();
+    checks.sort_by_key(|it| it.finding.result);
+    let failed = checks.iter().filter(|it| it.finding.result != Verdict::Ok).count();
+    let place = context.whereabouts(&backend);
+    let summary = match failed {
+        0 => format!(
+            "All {} checks of {place} pass. `undrift drill` proves it from end to end.",
+            checks.len()
+        ),
+        _ => format!("{failed} of {} checks of {place} did not pass.", checks.len()),
+    };
+    Ok(Report::new(format!("{}\n\n{summary}", table(&checks)), json!({ "checks": checks }))?
+        .with_drift(failed > 0))
+}
+
+/// What carries events, jobs and notices. A state file has none of it.
+async fn wiring(context: &Context, backend: &Backend) -> Vec<(&'static str, Checked)> {
+    let Backend::Deployed(deployed) = backend else { return Vec::new() };
+    match (&deployed.cloud, context.deployment().zip(context.azure())) {
+        (Cloud::Aws(found), _) => vec![
+            ("trail", aws::trail(found).await),
+            (
+                "event-rule",
+                aws::rule(found, &found.event_rule, "a deletion waits for the next sweep").await,
+            ),
+            (
+                "sweep-rule",
+                aws::rule(found, &found.sweep_rule, "a deletion whose event is lost stands").await,
+            ),
+            ("trigger", aws::trigger(found).await),
+            ("subscribers", aws::subscribers(found).await),
+        ],
+        (_, Some((name, vaults))) => vec![
+            ("audit-log", azure::audit_logs(name, vaults).await),
+            ("trigger", azure::functions(name).await),
+            ("subscribers", azure::subscribers(name).await),
+        ],
+        (Cloud::Azure(..), None) => unreachable!("it was found by its configuration"),
+    }
+}
+
+async fn kms_keys(context: &Context, backend: &Backend, survey: &Survey) -> Checked {
+    if let Backend::Deployed(deployed) = backend
+        && let Cloud::Aws(found) = &deployed.cloud
+    {
+        let escrow_key = found.stack.reach.key.as_ref().map(Text::as_str);
+        return keys::keys(&found.sdk, Some(&found.repair_role), escrow_key, survey).await;
+    }
+    let escrow_key = context.config().escrow.kms_key;
+    keys::keys(&context.aws.config().await?, None, escrow_key.as_ref().map(Text::as_str), survey)
+        .await
+}
+
+fn table(checks: &[Check]) -> String {
+    output::table(checks.iter().map(|Check { name, finding }| {
+        let verdict = match finding.result {
+            Verdict::Problem => output::paint("problem", Color::Red),
+            Verdict::Unknown => output::paint("unknown", Color::Yellow),
+            Verdict::Ok => output::paint("ok", Color::Green),
+        };
+        let fix = finding.fix.as_ref().map(|fix| format!("\nFix: {fix}"));
+        [verdict, (*name).to_owned(), format!("{}{}", finding.detail, output::text(fix.as_ref()))]
+    }))
+}

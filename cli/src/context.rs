@@ -1,0 +1,103 @@
+//! What every command starts from: the flags, the configuration file, and the way to a backend.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use undrift_aws::SignIn;
+use undrift_core::{Azure, Config};
+use undrift_embedded::Access;
+
+use crate::args::Global;
+use crate::backend::Backend;
+use crate::config_file;
+use crate::deployed::Deployed;
+use crate::embedded::Embedded;
+use crate::terminal::Terminal;
+
+pub struct Context {
+    /// `None` when there is no configuration file.
+    pub file: Option<Config>,
+    pub state: PathBuf,
+    pub aws: SignIn,
+    pub terminal: Terminal,
+}
+
+impl Context {
+    pub fn load(Global { config, state, profile, region, json }: Global) -> Result<Self> {
+        let (names_state, names_aws) = (state.is_some(), profile.is_some() || region.is_some());
+        let context = Self {
+            file: config_file::load(config.as_deref())?,
+            state: state.unwrap_or("undrift.db".into()),
+            aws: SignIn { profile, region },
+            terminal: Terminal { json },
+        };
+        ensure!(
+            !names_state || context.deployment().is_none(),
+            "--state is for running without a deployment, and the configuration names one"
+        );
+        ensure!(
+            !names_aws || context.azure().is_none(),
+            "--profile and --region are for AWS, and the configuration is for Azure: use `az account set`"
+        );
+        context.terminal.start_logging();
+        Ok(context)
+    }
+
+    pub fn config(&self) -> Config {
+        self.file.clone().unwrap_or_default()
+    }
+
+    pub fn deployment(&self) -> Option<&str> {
+        self.file.as_ref()?.deployment.as_deref()
+    }
+
+    pub fn azure(&self) -> Option<&Azure> {
+        self.file.as_ref()?.azure.as_ref()
+    }
+
+    /// Whether the local file says something else than what is in force.
+    pub fn differs_from(&self, stored: &Config) -> bool {
+        self.localize(stored) != self.config()
+    }
+
+    /// The vaults are the function app's own setting, and the endpoints are the operator's.
+    pub fn localize(&self, stored: &Config) -> Config {
+        let mut config = stored.clone();
+        config.deployment = self.deployment().map(str::to_owned);
+        config.azure = self.azure().cloned();
+        config
+    }
+
+    /// For the commands that say what is protected. The others must work in a hurry, whatever is amiss.
+    pub async fn check_vaults(&self, backend: &Backend) -> Result<()> {
+        match (backend, self.azure()) {
+            (Backend::Deployed(deployed), Some(azure)) => deployed.check_vaults(azure).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// For a command that may not need the store.
+    pub async fn open(&self, access: Access) -> Result<Backend> {
+        Ok(match self.deployment() {
+            Some(name) => Backend::Deployed(Deployed::find(name, self).await?.into()),
+            None => Backend::Embedded(Embedded::open(self, access)?.into(), None),
+        })
+    }
+
+    /// For a command that reads the store.
+    pub async fn connect(&self, access: Access) -> Result<Backend> {
+        if self.deployment().is_some() {
+            return self.open(access).await;
+        }
+        Ok(Backend::Embedded(Embedded::connect(self, access).await?.into(), None))
+    }
+
+    /// Named by the commands after which people delete things, in case it is the wrong one.
+    pub fn whereabouts(&self, backend: &Backend) -> String {
+        let home = self.deployment().map_or_else(
+            || format!("the state file {}", self.state.display()),
+            |name| format!("the deployment {name}"),
+        );
+        backend.place().map_or(home.clone(), |place| format!("{home} ({place})"))
+    }
+}

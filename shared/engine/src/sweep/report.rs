@@ -1,0 +1,42 @@
+//! What one run of the sweep did.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use undrift_core::Text;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SweepReport {
+    /// Whether this run reached the end of a listing that has no gaps.
+    pub finished: bool,
+    /// Whether it went on from an earlier run's cursor.
+    pub resumed: bool,
+    pub listed: usize,
+    pub enrolled: usize,
+    pub queued: usize,
+    /// First checks that are left to a later sweep.
+    pub postponed: usize,
+    /// Secrets that would be protected but for the deployment's prefix.
+    pub outside_prefix: usize,
+    /// The failure that stopped it or left a gap, if it did not merely run out of time.
+    pub problem: Option<Text>,
+}
+
+impl fmt::Display for SweepReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { listed, enrolled, queued, postponed, outside_prefix, .. } = self;
+        match &self.problem {
+            Some(problem) => return write!(f, "the sweep did not finish: {problem}"),
+            None if self.finished => f.write_str("sweep finished")?,
+            None => f.write_str("the sweep did not finish in its time, and will go on")?,
+        }
+        write!(f, ": {listed} listed, {enrolled} new, {queued} queued")?;
+        if *postponed > 0 {
+            write!(f, ", {postponed} left to the next sweep")?;
+        }
+        if *outside_prefix > 0 {
+            write!(f, "; {outside_prefix} selected but outside the deployment's prefix")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+"""Benchmarks of undrift beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,5 @@
+policies:
+  - name: protected
+    resource: aws.secrets-manager
+    filters:
+      - "tag:undrift": protect

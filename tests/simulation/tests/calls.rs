@@ -1,0 +1,56 @@
+//! How many calls the common paths take. `tests/bench` counts the same through the real adapters.
+
+use test_case::test_matrix;
+use undrift_sim::Manner::{self, Aws, Azure};
+use undrift_sim::{Call, Happening, World};
+use undrift_simulation::scene::{DB, PROTECT, Scene, protected, time};
+
+/// The calls of one sweep that finds so many secrets unchanged.
+async fn quiet_sweep(manner: Manner, count: usize) -> Vec<Call> {
+    let mut world = World::new(manner, 1);
+    for number in 0..count {
+        world.cloud.create(&format!("prod/s{number:05}"), Some("first"), PROTECT);
+    }
+    world.pass("9m").await;
+    world.cloud.take_trace();
+    assert_eq!(world.engine.sweep(World::SWEEP_PERIOD, None).await.unwrap().listed, count);
+    let call = |(_, happening)| {
+        if let Happening::Call { call, .. } = happening { Some(call) } else { None }
+    };
+    world.cloud.take_trace().into_iter().filter_map(call).collect()
+}
+
+#[test_matrix([Aws, Azure])]
+#[tokio::test(start_paused = true)]
+async fn a_quiet_sweep_takes_its_pages_and_six_calls_more(manner: Manner) {
+    for count in [1000, 10_000] {
+        let calls = quiet_sweep(manner, count).await;
+        let pages = |wanted| calls.iter().filter(|call| **call == wanted).count();
+        assert_eq!((pages(Call::List), pages(Call::LedgerScan)), (count / 100, count / 200 + 1));
+        assert!(calls.len() <= pages(Call::List) + pages(Call::LedgerScan) + 6, "{calls:?}");
+    }
+}
+
+/// With intake's send and the poller's receive, that is six from the event.
+#[tokio::test(start_paused = true)]
+async fn the_restore_is_the_fourth_call_in_sequence_from_its_job() {
+    let mut world = protected(Aws).await;
+    let began = world.engine.now();
+    world.delete(DB);
+    world.pass("1s").await;
+    // On the simulated clock a call takes 10 ms, and is served half way.
+    assert_eq!(world.cloud.calls(Call::Recover), [began + time("35ms")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daily_check_takes_ten_calls_at_most() {
+    let mut world = protected(Aws).await;
+    world.next_sweep = None;
+    world.pass("1d").await;
+    world.cloud.take_trace();
+    world.event(DB, None);
+    world.pass("1s").await;
+    assert_eq!(world.count(Call::Open), 1);
+    let calls = world.cloud.take_trace();
+    assert!(calls.len() <= 10, "{calls:?}");
+}

@@ -1,0 +1,176 @@
+//! Each check of `doctor`, with its thing broken and then mended.
+
+use aws_sdk_dynamodb::types::AttributeValue::S;
+use serde_json::{Value, json};
+use undrift_tests::deployment::Deployment;
+use undrift_tests::leak::MARKER as VALUE;
+use undrift_tests::proxy::{Answer, Proxy};
+use undrift_tests::scene::PROTECT;
+use undrift_tests::until;
+
+use crate::RARE_SWEEPS;
+
+fn trail(stack: &Deployment, action: &str, fields: &Value) {
+    stack.call(
+        "cloudtrail",
+        &format!("com.amazonaws.cloudtrail.v20131101.CloudTrail_20131101.{action}"),
+        fields,
+    );
+}
+
+/// A stack that passes every check.
+async fn sound() -> Deployment {
+    let stack = Deployment::new(&format!("{RARE_SWEEPS} SecretPrefix=prod/"), "").await;
+    stack.enrolled("prod/db", VALUE).await;
+    stack.shell.complains_of("trail", &["no trail logs", "CreateTrail=true"]);
+    trail(&stack, "CreateTrail", &json!({ "Name": "all", "S3BucketName": "logs" }));
+    trail(
+        &stack,
+        "PutEventSelectors",
+        &json!({ "TrailName": "all", "EventSelectors": [{ "ReadWriteType": "All" }] }),
+    );
+    trail(&stack, "StartLogging", &json!({ "Name": "all" }));
+    assert_eq!(stack.shell.complaints(), [""; 0]);
+    stack
+}
+
+#[tokio::test]
+async fn each_break_in_the_wiring_is_found() {
+    let mut stack = sound().await;
+    trail(&stack, "StopLogging", &json!({ "Name": "all" }));
+    stack.shell.complains_of("trail", &["no trail logs"]);
+    trail(&stack, "StartLogging", &json!({ "Name": "all" }));
+    let advanced = |field, value| json!([{ "FieldSelectors": [{ "Field": "eventCategory", "Equals": ["Management"] }, { "Field": field, "Equals": [value] }] }]);
+    for (kind, selectors, logs) in [
+        ("EventSelectors", json!([{ "ReadWriteType": "ReadOnly" }]), false),
+        (
+            "EventSelectors",
+            json!([{ "ReadWriteType": "All", "IncludeManagementEvents": false }]),
+            false,
+        ),
+        ("AdvancedEventSelectors", advanced("readOnly", "true"), false),
+        ("AdvancedEventSelectors", advanced("readOnly", "false"), true),
+    ] {
+        trail(&stack, "PutEventSelectors", &json!({ "TrailName": "all", kind: selectors }));
+        assert_eq!(stack.shell.complaints().is_empty(), logs, "{selectors}");
+    }
+
+    for (rule, check) in [("SecretEvents", "event-rule"), ("SweepSchedule", "sweep-rule")] {
+        let name = stack.resource(rule);
+        stack.call("events", "AWSEvents.DisableRule", &json!({ "Name": name }));
+        stack.shell.complains_of(check, &["is disabled", &format!("enable-rule --name {name}")]);
+        stack.call("events", "AWSEvents.EnableRule", &json!({ "Name": name }));
+    }
+    stack.set_trigger(false).await;
+    stack.shell.complains_of("trigger", &["nothing is repaired", stack.resource("RepairTrigger")]);
+    stack.set_trigger(true).await;
+
+    // A check that cannot be made does not pass, and does not stop the others.
+    let proxy = Proxy::to(&stack.account.endpoint);
+    proxy.answer("DescribeTrails", Answer::Error(400, "AccessDeniedException"));
+    stack.shell.environment.push(("AWS_ENDPOINT_URL_CLOUDTRAIL", proxy.endpoint.clone()));
+    stack.shell.complains_of("trail", &["cloudtrail:DescribeTrails", "denied"]);
+    proxy.heal();
+
+    let (sns, topic) = (aws_sdk_sns::Client::new(&stack.account.sdk()), stack.resource("Notices"));
+    let ours = sns.list_subscriptions_by_topic().topic_arn(topic).send().await.unwrap();
+    sns.unsubscribe()
+        .subscription_arn(ours.subscriptions()[0].subscription_arn().unwrap())
+        .send()
+        .await
+        .unwrap();
+    stack.shell.complains_of("subscribers", &["nobody is subscribed", topic]);
+
+    // MiniStack confirms an address at once, so this is AWS's documented answer.
+    let pending = "<ListSubscriptionsByTopicResponse><ListSubscriptionsByTopicResult><Subscriptions><member>\
+<SubscriptionArn>PendingConfirmation</SubscriptionArn><Protocol>email</Protocol>\
+</member></Subscriptions></ListSubscriptionsByTopicResult></ListSubscriptionsByTopicResponse>";
+    proxy.answer("", Answer::Text(pending));
+    stack.shell.environment.push(("AWS_ENDPOINT_URL_SNS", proxy.endpoint.clone()));
+    stack.shell.complains_of("subscribers", &["no subscription is confirmed"]);
+}
+
+/// Changes one field of what the last sweep wrote.
+async fn edit_sweep(stack: &Deployment, pointer: &str, value: &str) {
+    let (client, table) =
+        (aws_sdk_dynamodb::Client::new(&stack.account.sdk()), stack.resource("Ledger"));
+    let mut item = client
+        .get_item()
+        .table_name(table)
+        .key("id", S("sweep".into()))
+        .send()
+        .await
+        .unwrap()
+        .item
+        .unwrap();
+    let mut body: Value = item["body"].as_s().unwrap().parse().unwrap();
+    *body.pointer_mut(pointer).unwrap() = value.into();
+    item.insert("body".into(), S(body.to_string()));
+    client.put_item().table_name(table).set_item(Some(item)).send().await.unwrap();
+}
+
+#[tokio::test]
+async fn each_gap_in_the_protection_is_found() {
+    let stack = sound().await;
+    let (shell, account) = (&stack.shell, &stack.account);
+    edit_sweep(&stack, "/coverage/swept", "2026-01-01T00:00:00Z").await;
+    shell.complains_of("sweep", &["the last sweep to finish began", "undrift sweep"]);
+    shell.run("sweep").exits(0);
+    edit_sweep(&stack, "/sweeper/version", "0.0.1").await;
+    shell.complains_of("version", &["by 0.0.1", env!("CARGO_PKG_VERSION")]);
+    shell.run("sweep").exits(0);
+
+    account.create("dev/db", VALUE, PROTECT).await;
+    shell.complains_of("scope", &["dev/db", "SecretPrefix"]);
+    account.force_delete("dev/db").await;
+
+    let file = std::fs::read_to_string(shell.path("undrift.toml")).unwrap();
+    shell.write("undrift.toml", file + "settle = \"2m\"");
+    shell.complains_of("configuration", &["differs", "config push"]);
+    shell.run("config push").exits(0);
+
+    shell.run("pause --for 1h --reason migration").exits(0);
+    shell.complains_of("writes", &["migration", "undrift resume"]);
+    shell.run("resume").exits(0);
+
+    stack
+        .sqs()
+        .send_message()
+        .queue_url(stack.resource("DeadLetters"))
+        .message_body("?")
+        .send()
+        .await
+        .unwrap();
+    shell.complains_of("dead-letters", &["a message", "dlq list"]);
+    shell.run("dlq drop --all --yes").exits(0);
+
+    let (kms, key) = (account.kms(), account.create_key().await);
+    account.secrets().update_secret().secret_id("prod/db").kms_key_id(&key).send().await.unwrap();
+    shell.run("sweep").exits(0);
+    assert_eq!(shell.complaints(), [""; 0]);
+    kms.disable_key().key_id(&key).send().await.unwrap();
+    shell.complains_of("keys", &[&key, "prod/db", "is Disabled"]);
+    kms.enable_key().key_id(&key).send().await.unwrap();
+    let root = format!("arn:aws:iam::{}:root", account.id);
+    let admins = json!({ "Effect": "Allow", "Principal": { "AWS": root }, "Action": ["kms:Describe*", "kms:Get*", "kms:Decrypt"], "Resource": "*" });
+    let policy = json!({ "Version": "2012-10-17", "Statement": [admins] }).to_string();
+    kms.put_key_policy().key_id(&key).policy_name("default").policy(policy).send().await.unwrap();
+    shell.complains_of(
+        "keys",
+        &["does not give the repair role kms:GenerateDataKey", stack.resource("RepairRole")],
+    );
+    account
+        .secrets()
+        .update_secret()
+        .secret_id("prod/db")
+        .kms_key_id("alias/aws/secretsmanager")
+        .send()
+        .await
+        .unwrap();
+
+    stack.deny("secretsmanager:GetSecretValue", "*");
+    account.create("prod/new", VALUE, PROTECT).await;
+    shell.run("sweep --wait 0s").exits(1);
+    until("the denial", async || (shell.status("prod/new")["attempts"] == 1).then_some(())).await;
+    shell.complains_of("escrow", &["no current copy of prod/new", "undrift status prod/new"]);
+}

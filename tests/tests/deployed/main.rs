@@ -1,0 +1,10 @@
+//! The shipped template and the real binaries, on MiniStack with IAM enforced.
+
+mod doctor;
+mod drill;
+mod extras;
+mod repairs;
+mod terraform;
+
+/// Keeps the schedule from doing what a test expects of an event.
+const RARE_SWEEPS: &str = "SweepMinutes=60";
