@@ -215,7 +215,8 @@ Resources:
             Action: sqs:*
             Resource: !GetAtt Jobs.Arn
             Condition:
-              Bool: { aws:SecureTransport: "false" }
+              Bool:
+                aws:SecureTransport: "false"
 
   DeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
@@ -230,14 +231,16 @@ Resources:
             Action: sqs:SendMessage
             Resource: !GetAtt DeadLetters.Arn
             Condition:
-              ArnEquals: { aws:SourceArn: !GetAtt SecretEvents.Arn }
+              ArnEquals:
+                aws:SourceArn: !GetAtt SecretEvents.Arn
           - Sid: OnlyOverTls
             Effect: Deny
             Principal: "*"
             Action: sqs:*
             Resource: !GetAtt DeadLetters.Arn
             Condition:
-              Bool: { aws:SecureTransport: "false" }
+              Bool:
+                aws:SecureTransport: "false"
 
   # Not encrypted with the AWS managed key, as CloudWatch alarms cannot publish under it.
   Notices:
@@ -391,7 +394,8 @@ Resources:
                 Action: [secretsmanager:PutResourcePolicy]
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
                 Condition:
-                  Bool: { secretsmanager:BlockPublicPolicy: "true" }
+                  Bool:
+                    secretsmanager:BlockPublicPolicy: "true"
               # A denial, and not just no right, so that no resource policy can give the right back.
               - !If
                 - ReadsValues
@@ -410,7 +414,8 @@ Resources:
                 Action: [kms:Decrypt, kms:Encrypt, kms:GenerateDataKey]
                 Resource: !Sub arn:${AWS::Partition}:kms:*:*:key/*
                 Condition:
-                  StringLike: { kms:ViaService: "secretsmanager.*" }
+                  StringLike:
+                    kms:ViaService: "secretsmanager.*"
               - Effect: Allow
                 Action: [kms:DescribeKey]
                 Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
@@ -427,7 +432,8 @@ Resources:
                 Action: [dynamodb:PutItem]
                 Resource: !GetAtt Ledger.Arn
                 Condition:
-                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", flood, mass-guard] }
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["secret#*", flood, mass-guard]
               - Effect: Allow
                 Action:
                   - sqs:ReceiveMessage
@@ -531,7 +537,8 @@ Resources:
                 Action: [dynamodb:PutItem]
                 Resource: !GetAtt Ledger.Arn
                 Condition:
-                  ForAllValues:StringLike: { dynamodb:LeadingKeys: ["secret#*", sweep, mass-guard] }
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["secret#*", sweep, mass-guard]
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt Jobs.Arn
@@ -687,7 +694,8 @@ Resources:
                 Action: [kms:Decrypt]
                 Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
                 Condition:
-                  StringEquals: { kms:EncryptionContext:SecretARN: !Ref WebhookSecretArn }
+                  StringEquals:
+                    kms:EncryptionContext:SecretARN: !Ref WebhookSecretArn
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt DeadLetters.Arn
@@ -787,7 +795,8 @@ Resources:
             Action: s3:*
             Resource: [!GetAtt TrailBucket.Arn, !Sub "${TrailBucket.Arn}/*"]
             Condition:
-              Bool: { aws:SecureTransport: "false" }
+              Bool:
+                aws:SecureTransport: "false"
 
 # The command line finds the deployment by these.
 Outputs:

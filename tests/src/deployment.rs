@@ -241,8 +241,8 @@ pub fn patched_template(variables: &[(&str, String)]) -> String {
         ("Action: [sqs:SendMessage]", "Action: [sqs:SendMessage, sqs:SendMessageBatch]"),
         // It does not know this condition key.
         (
-            "Bool: { secretsmanager:BlockPublicPolicy",
-            "BoolIfExists: { secretsmanager:BlockPublicPolicy",
+            "Bool:\n                    secretsmanager:BlockPublicPolicy",
+            "BoolIfExists:\n                    secretsmanager:BlockPublicPolicy",
         ),
         // Its functions run on this machine, and not on Amazon Linux.
         ("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", &setting("SSL_CERT_FILE")),

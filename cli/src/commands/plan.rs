@@ -51,7 +51,7 @@ pub async fn plan(context: &Context, rows: &Rows) -> Result<Report> {
     lines.push(format!("Coverage: {protected} protected, {watched} watched, {unprotected} unprotected, {unprotectable} cannot be protected."));
     lines.extend(idle.iter().map(|rule| {
         format!(
-            "{} [[protect]] rule {rule} matches no secret that an earlier rule does not.",
+            "{} [[protect]] rule {rule} selects nothing: no secret matches it, or an earlier rule takes them all.",
             output::paint("Warning:", Color::Yellow)
         )
     }));

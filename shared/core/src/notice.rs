@@ -103,7 +103,9 @@ impl Record {
 impl Notice {
     /// As a person reads it. `place` is the account and region, or the vault.
     pub fn text(&self, place: &str) -> String {
-        format!("{self}\n  In {place}, at {:.0}.", self.at)
+        let mut located = self.clone();
+        located.body.insert(0, format!("In {place}, at {:.0}.", self.at));
+        located.to_string()
     }
 
     pub fn of(secret: &SecretId, entry: &Entry) -> Self {

@@ -28,6 +28,16 @@ pub fn is_active(c: char) -> bool {
 
 impl From<&str> for Text {
     fn from(raw: &str) -> Self {
+        raw.to_owned().into()
+    }
+}
+
+impl From<String> for Text {
+    fn from(raw: String) -> Self {
+        // A sweep reads several for each secret, and nearly all are plain.
+        if raw.len() <= MAX_CHARS && raw.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Self(raw);
+        }
         let mut chars = raw.chars().map(|c| if is_active(c) { ' ' } else { c });
         let mut line: String = chars.by_ref().take(MAX_CHARS).collect();
         if chars.next().is_some() {
@@ -35,12 +45,6 @@ impl From<&str> for Text {
             line.push('…');
         }
         Self(line)
-    }
-}
-
-impl From<String> for Text {
-    fn from(raw: String) -> Self {
-        raw.as_str().into()
     }
 }
 
@@ -62,9 +66,11 @@ mod tests {
 
     #[test]
     fn long_text_is_cut_once() {
-        let once = Text::from("é".repeat(5000));
-        assert_eq!(once.as_str().chars().count(), MAX_CHARS);
-        assert!(once.as_str().ends_with('…'));
-        assert_eq!(Text::from(once.as_str()), once);
+        for letter in ["é", "e"] {
+            let once = Text::from(letter.repeat(5000));
+            assert_eq!(once.as_str().chars().count(), MAX_CHARS);
+            assert!(once.as_str().ends_with('…'));
+            assert_eq!(Text::from(once.as_str()), once);
+        }
     }
 }

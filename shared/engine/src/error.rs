@@ -17,7 +17,7 @@ pub enum Error {
     #[error("the ledger's entry `{0}` keeps changing: try again")]
     Contended(Key),
     /// A command named a secret that the ledger does not hold.
-    #[error("undrift has no record of a secret named {0}")]
+    #[error("there is no record of a secret named {0}")]
     NoRecord(SecretId),
     /// A command named a secret that the policy does not select.
     #[error("{0} is not protected: {1}")]

@@ -20,8 +20,6 @@ from .wire import Answer, Request
 
 ON = "a light fake"
 SCAN_BYTES = 1 << 20
-# Room for noise between runs, in a figure that must grow tenfold at most.
-TENFOLD = 10.5
 
 
 def digest(text: str) -> str:
@@ -78,10 +76,15 @@ class Fake:
 def scale(site: Site) -> list[Row]:
     with site.ministack() as host:
         estate = Estate(site, host, 1)
-        small, large = (measure(estate, count) for count in (10_000, 100_000))
+        taps = {count: Tap(Fake(estate, count).serve) for count in (10_000, 100_000)}
+        # In turns, so that a busy moment slows both.
+        runs = [[measure(estate, tap, count) for count, tap in taps.items()] for _ in range(7)]
+    small, large = (
+        {it: Figure.of([run[size][it] for run in runs]) for it in runs[0][0]} for size in (0, 1)
+    )
     rows = []
     for title in small:
-        limit = 128 if "MiB" in title else small[title].median * TENFOLD
+        limit = 128 if "MiB" in title else small[title].median * 10
         rows += [
             Row(f"Sweep of 10,000, {title}", ON, small[title]),
             Row(f"Sweep of 100,000, {title}", ON, large[title], limit),
@@ -89,16 +92,12 @@ def scale(site: Site) -> list[Row]:
     return rows
 
 
-def measure(estate: Estate, count: int) -> dict[str, Figure]:
-    tap, samples = Tap(Fake(estate, count).serve), []
-    for _ in range(3):
-        function = estate.undrift("sweep", AWS_ENDPOINT_URL=tap.url)
-        report = function.invoke({})
-        took = time.perf_counter() - function.started
-        # What is queued is the daily checks that have come due since the enrolment.
-        assert (report["finished"], report["listed"], report["enrolled"]) == (True, count, 0)
-        assert  report["queued"] < count / 200, report
-        calls = [it for it in tap.take() if it.operation != "SendMessageBatch"]
-        samples.append((len(calls), took, function.stop().mebibytes))
-    titles = ["calls", "s", "peak MiB"]
-    return {title: Figure.of([it[at] for it in samples]) for at, title in enumerate(titles)}
+def measure(estate: Estate, tap: Tap, count: int) -> dict[str, float]:
+    function = estate.undrift("sweep", AWS_ENDPOINT_URL=tap.url)
+    report = function.invoke({})
+    took = time.perf_counter() - function.started
+    assert (report["finished"], report["listed"], report["enrolled"]) == (True, count, 0)
+    # What is queued is the daily checks that have come due since the enrolment.
+    assert report["queued"] < count / 200, report
+    calls = [it for it in tap.take() if it.operation != "SendMessageBatch"]
+    return {"calls": len(calls), "s": took, "peak MiB": function.stop().mebibytes}

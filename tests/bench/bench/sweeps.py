@@ -20,21 +20,24 @@ def sweep(site: Site) -> list[Row]:
         estate = Estate(site, host, COUNT)
         tap = Tap(estate.emulator)
 
-        def measure(runs: int, once: Callable[[], float]) -> tuple[Figure, Figure]:
-            samples = [(once() * 1000, len(tap.take())) for _ in range(runs)]
-            return Figure.of([it[0] for it in samples]), Figure.of([it[1] for it in samples])
-
-        cpu, calls = measure(11, lambda: listed(estate.undrift("sweep", AWS_ENDPOINT_URL=tap.url)))
-        peers = {
-            "boto3": measure(
-                11, lambda: listed(estate.boto3("handler.on_timer", AWS_ENDPOINT_URL=tap.url))
-            ),
-            "Cloud Custodian": measure(3, lambda: custodian(estate, tap.url)),
+        each: dict[str, Callable[[], float]] = {
+            "undrift": lambda: listed(estate.undrift("sweep", AWS_ENDPOINT_URL=tap.url)),
+            "boto3": lambda: listed(estate.boto3("handler.on_timer", AWS_ENDPOINT_URL=tap.url)),
+            "Cloud Custodian": lambda: custodian(estate, tap.url),
         }
+        # In turns, so that a busy moment slows them all.
+        turns = [*each.items()] * 9
         if (site.tools / "conda/bin/terraform").exists():
-            peers["Terraform"] = measure(1, lambda: terraform(estate, tap.url))
+            turns.append(("Terraform", lambda: terraform(estate, tap.url)))
         else:
             print("Left out: Terraform, which is not installed.", file=sys.stderr)
+        samples: dict[str, list[tuple[float, int]]] = {}
+        for name, once in turns:
+            samples.setdefault(name, []).append((once() * 1000, len(tap.take())))
+    peers = {
+        name: [Figure.of(it) for it in zip(*runs, strict=True)] for name, runs in samples.items()
+    }
+    cpu, calls = peers.pop("undrift")
     targets = {"boto3": 5, "Cloud Custodian": 50}
     counted = {name: figures[1].median for name, figures in peers.items()}
     return [

@@ -98,7 +98,8 @@ async fn the_profile_and_region_flags_outrank_the_environment() {
     );
     desk.shell.environment.push(("AWS_SHARED_CREDENTIALS_FILE", "keys".into()));
     let first = |flags: &str| {
-        desk.shell.run(&format!("plan --json {flags}")).exits(0).json()["secrets"][0]["name"].take()
+        desk.shell.run(&format!("plan --json {flags}")).exits(0).json()["secrets"][0]["name"]
+            .clone()
     };
     assert_eq!([first(""), first("--profile other")], [DB, "theirs"]);
     assert!(first("--region eu-west-1").is_null());

@@ -111,7 +111,9 @@ async fn edit_sweep(stack: &Deployment, pointer: &str, value: &str) {
 
 #[tokio::test]
 async fn each_gap_in_the_protection_is_found() {
-    let stack = sound().await;
+    let mut stack = sound().await;
+    let proxy = Proxy::to(&stack.account.endpoint);
+    stack.shell.environment.push(("AWS_ENDPOINT_URL_SECRETS_MANAGER", proxy.endpoint.clone()));
     let (shell, account) = (&stack.shell, &stack.account);
     edit_sweep(&stack, "/coverage/swept", "2026-01-01T00:00:00Z").await;
     shell.complains_of("sweep", &["the last sweep to finish began", "undrift sweep"]);
@@ -145,8 +147,9 @@ async fn each_gap_in_the_protection_is_found() {
     shell.run("dlq drop --all --yes").exits(0);
 
     let (kms, key) = (account.kms(), account.create_key().await);
-    account.secrets().update_secret().secret_id("prod/db").kms_key_id(&key).send().await.unwrap();
-    shell.run("sweep").exits(0);
+    // MiniStack's listing leaves the key out, and AWS's has it.
+    let entry = json!({ "ARN": shell.status("prod/db")["identity"], "Name": "prod/db", "KmsKeyId": key, "Tags": [{ "Key": "undrift", "Value": "protect" }] });
+    proxy.answer("ListSecrets", Answer::Body(json!({ "SecretList": [entry] })));
     assert_eq!(shell.complaints(), [""; 0]);
     kms.disable_key().key_id(&key).send().await.unwrap();
     shell.complains_of("keys", &[&key, "prod/db", "is Disabled"]);
@@ -159,14 +162,7 @@ async fn each_gap_in_the_protection_is_found() {
         "keys",
         &["does not give the repair role kms:GenerateDataKey", stack.resource("RepairRole")],
     );
-    account
-        .secrets()
-        .update_secret()
-        .secret_id("prod/db")
-        .kms_key_id("alias/aws/secretsmanager")
-        .send()
-        .await
-        .unwrap();
+    proxy.heal();
 
     stack.deny("secretsmanager:GetSecretValue", "*");
     account.create("prod/new", VALUE, PROTECT).await;

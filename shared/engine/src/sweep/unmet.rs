@@ -1,9 +1,9 @@
 //! The records that a sweep has read and not yet met in the listing.
 //!
-//! A parsed record takes over 3 KB, so each is kept as text, compressed against the first. Records
-//! are much alike, and that leaves about a tenth.
+//! Parsed, 100,000 records would not fit a function, so each is kept as text, compressed against
+//! the first. Records are much alike, and that leaves a few hundred bytes of each.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use undrift_core::{Record, SecretId};
@@ -11,7 +11,7 @@ use undrift_core::{Record, SecretId};
 #[derive(Default)]
 pub struct Unmet {
     dictionary: Vec<u8>,
-    packed: BTreeMap<SecretId, Box<[u8]>>,
+    packed: HashMap<SecretId, Box<[u8]>>,
 }
 
 impl Unmet {
@@ -38,6 +38,8 @@ impl Unmet {
     }
 
     pub fn names(&self) -> Vec<&SecretId> {
-        self.packed.keys().collect()
+        let mut names: Vec<_> = self.packed.keys().collect();
+        names.sort_unstable();
+        names
     }
 }
