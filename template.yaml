@@ -558,7 +558,8 @@ Resources:
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions:
-        - { Name: QueueName, Value: !GetAtt DeadLetters.QueueName }
+        - Name: QueueName
+          Value: !GetAtt DeadLetters.QueueName
       Statistic: Maximum
       Period: 60
       EvaluationPeriods: 1
@@ -576,7 +577,8 @@ Resources:
       Namespace: undrift
       MetricName: Rejected
       Dimensions:
-        - { Name: Stack, Value: !Ref AWS::StackName }
+        - Name: Stack
+          Value: !Ref AWS::StackName
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
@@ -594,7 +596,8 @@ Resources:
       Namespace: undrift
       MetricName: SweepFinished
       Dimensions:
-        - { Name: Stack, Value: !Ref AWS::StackName }
+        - Name: Stack
+          Value: !Ref AWS::StackName
       Statistic: Sum
       Period: !FindInMap [SweepPeriod, !Ref SweepMinutes, Seconds]
       EvaluationPeriods: 3
@@ -613,7 +616,8 @@ Resources:
       Namespace: undrift
       MetricName: Overdue
       Dimensions:
-        - { Name: Stack, Value: !Ref AWS::StackName }
+        - Name: Stack
+          Value: !Ref AWS::StackName
       Statistic: Maximum
       Period: !FindInMap [SweepPeriod, !Ref SweepMinutes, Seconds]
       EvaluationPeriods: 1
@@ -692,7 +696,7 @@ Resources:
                 Resource: !Ref WebhookSecretArn
               - Effect: Allow
                 Action: [kms:Decrypt]
-                Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+                Resource: !Sub arn:${AWS::Partition}:kms:*:*:key/*
                 Condition:
                   StringEquals:
                     kms:EncryptionContext:SecretARN: !Ref WebhookSecretArn

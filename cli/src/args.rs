@@ -39,6 +39,10 @@ pub struct Global {
     /// The configuration file [default: undrift.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// The stack or function app, in place of the file's. On AWS no file is then needed
+    #[arg(long, global = true, value_name = "NAME", env = "UNDRIFT_DEPLOYMENT")]
+    pub deployment: Option<String>,
+
     /// The state file, when there is no deployment [default: undrift.db]
     #[arg(long, global = true, value_name = "FILE")]
     pub state: Option<PathBuf>,
@@ -236,9 +240,9 @@ Examples:
         #[arg(long, value_name = "NAME")]
         vault: Option<String>,
 
-        /// The longest to wait for its return
-        #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration::parse_positive)]
-        wait: SignedDuration,
+        /// The longest to wait for its return [default: the time between sweeps, and 10m]
+        #[arg(long, value_name = "TIME", value_parser = duration::parse_positive)]
+        wait: Option<SignedDuration>,
     },
 
     /// Print the completion script for a shell
@@ -250,6 +254,14 @@ Examples:
 }
 
 impl Command {
+    /// Whether it judges or stores the file's rules, and so cannot go on without them.
+    pub fn needs_rules(&self) -> bool {
+        matches!(
+            self,
+            Self::Plan(_) | Self::Run { .. } | Self::Config(ConfigCommand::Push) | Self::Doctor
+        )
+    }
+
     /// The one secret that it names.
     pub fn secret_mut(&mut self) -> Option<&mut SecretId> {
         match self {
@@ -274,10 +286,6 @@ pub enum Cloud {
 
 #[derive(Args)]
 pub struct Init {
-    /// The stack or function app that commands are to talk to
-    #[arg(long, value_name = "NAME")]
-    pub deployment: Option<String>,
-
     /// An Azure key vault to protect; give it once for each
     #[arg(long = "vault", value_name = "URL", value_parser = |url: &str| Vault::try_from(url.to_owned()))]
     pub vaults: Vec<Vault>,

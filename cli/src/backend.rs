@@ -46,7 +46,7 @@ impl Backend {
                 Cloud::Aws(found) => Some(found.stack.place.to_string()),
                 Cloud::Azure(..) => None,
             },
-            Self::Embedded(embedded, _) => embedded.state.place().ok().flatten(),
+            Self::Embedded(embedded, _) => embedded.place.clone(),
         }
     }
 
@@ -146,6 +146,9 @@ impl Backend {
             };
             let now = engine.now();
             if deadline <= pending.next.max(now) {
+                if pending.next <= now && !wait.is_zero() {
+                    terminal.progress("the wait is over, and the work goes on; if nothing moves, run `undrift doctor`");
+                }
                 return Ok(());
             }
             let shown = bar.remaining(pending.count - postponed);

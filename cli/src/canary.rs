@@ -33,7 +33,7 @@ impl Canary {
     pub async fn make(context: &Context, backend: &Backend, vault: Option<&str>) -> Result<Self> {
         let name = format!("undrift-drill-{:.16}", SystemClock.random().to_string());
         if let Some(azure) = context.azure() {
-            return Self::in_vault(azure, vault, name).await;
+            return Self::in_vault(context, azure, vault, name).await;
         }
         ensure!(vault.is_none(), "--vault is for Azure, and the configuration is for AWS");
         let (sdk, prefix) = match backend {
@@ -43,6 +43,7 @@ impl Canary {
             _ => (context.aws.config().await?, String::new()),
         };
         let (client, name) = (aws_sdk_secretsmanager::Client::new(&sdk), prefix + &name);
+        announce(context, &name);
         let tag = Tag::builder().key("undrift").value("protect").build();
         let made = client.create_secret().name(&name).secret_string(VALUE).tags(tag).send().await;
         let arn = made
@@ -52,7 +53,12 @@ impl Canary {
         Ok(Self { id: name.parse()?, home: Home::Aws { client, arn } })
     }
 
-    async fn in_vault(azure: &Azure, wanted: Option<&str>, name: String) -> Result<Self> {
+    async fn in_vault(
+        context: &Context,
+        azure: &Azure,
+        wanted: Option<&str>,
+        name: String,
+    ) -> Result<Self> {
         let vault = azure
             .vaults
             .iter()
@@ -60,6 +66,7 @@ impl Canary {
         let vault = vault.ok_or_else(|| anyhow!("--vault must name one of azure.vaults"))?;
         let client = undrift_azure_ports::secret_client(&Session::of_operator()?, vault)?;
         let id: SecretId = format!("{}/secrets/{name}", vault.name).parse()?;
+        announce(context, id.as_str());
         let tags = Some([("undrift".to_owned(), "protect".to_owned())].into());
         let secret =
             SetSecretParameters { value: Some(VALUE.to_owned()), tags, ..Default::default() };
@@ -119,4 +126,9 @@ impl Canary {
         }
         Ok(false)
     }
+}
+
+/// Before it is made, so that its name is known even if the answer is lost.
+fn announce(context: &Context, name: &str) {
+    context.terminal.progress(format_args!("making the canary {name}"));
 }

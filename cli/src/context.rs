@@ -1,8 +1,10 @@
 //! What every command starts from: the flags, the configuration file, and the way to a backend.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
 use undrift_aws::SignIn;
 use undrift_core::{Azure, Config};
 use undrift_embedded::Access;
@@ -17,29 +19,42 @@ use crate::terminal::Terminal;
 pub struct Context {
     /// `None` when there is no configuration file.
     pub file: Option<Config>,
+    deployment: Option<String>,
     pub state: PathBuf,
     pub aws: SignIn,
     pub terminal: Terminal,
 }
 
 impl Context {
-    pub fn load(Global { config, state, profile, region, json }: Global) -> Result<Self> {
+    pub fn load(global: Global, needs_rules: bool) -> Result<Self> {
+        let Global { config, deployment, state, profile, region, json } = global;
         let (names_state, names_aws) = (state.is_some(), profile.is_some() || region.is_some());
+        let terminal = Terminal { json };
+        terminal.start_logging();
+        let file = match config_file::load(config.as_deref()) {
+            // A mistake in a rule must not stand in the way of a pause.
+            Err(error) if deployment.is_some() && !needs_rules => {
+                terminal.progress(format_args!("going on without the file: {error}"));
+                None
+            }
+            loaded => loaded?,
+        };
         let context = Self {
-            file: config_file::load(config.as_deref())?,
+            deployment: deployment.or(file.as_ref().and_then(|it| it.deployment.clone())),
+            file,
             state: state.unwrap_or("undrift.db".into()),
             aws: SignIn { profile, region },
-            terminal: Terminal { json },
+            terminal,
         };
         ensure!(
             !names_state || context.deployment().is_none(),
-            "--state is for running without a deployment, and the configuration names one"
+            "--state is for running without a deployment, and one is named"
         );
         ensure!(
             !names_aws || context.azure().is_none(),
             "--profile and --region are for AWS, and the configuration is for Azure: use `az account set`"
         );
-        context.terminal.start_logging();
+
         Ok(context)
     }
 
@@ -48,16 +63,20 @@ impl Context {
     }
 
     pub fn deployment(&self) -> Option<&str> {
-        self.file.as_ref()?.deployment.as_deref()
+        self.deployment.as_deref()
     }
 
     pub fn azure(&self) -> Option<&Azure> {
         self.file.as_ref()?.azure.as_ref()
     }
 
-    /// Whether the local file says something else than what is in force.
-    pub fn differs_from(&self, stored: &Config) -> bool {
-        self.localize(stored) != self.config()
+    /// The keys in which the local file, if there is one, differs from what is in force.
+    pub fn differences(&self, stored: &Config) -> Vec<String> {
+        let Some(file) = &self.file else { return Vec::new() };
+        let (ours, theirs) = (json!(self.localize(file)), json!(self.localize(stored)));
+        let keys: BTreeSet<_> =
+            [&ours, &theirs].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+        keys.into_iter().filter(|key| ours[key] != theirs[key]).cloned().collect()
     }
 
     /// The vaults are the function app's own setting, and the endpoints are the operator's.

@@ -1,6 +1,7 @@
 //! The engine in this process, on a state file.
 
 mod herald;
+mod lazy_store;
 
 use std::sync::Arc;
 
@@ -12,14 +13,16 @@ use undrift_engine::ports::{Ports, Store, SystemClock};
 use undrift_engine::{Delivery, Engine, Host};
 
 use crate::context::Context;
-use crate::lazy_store::{LazyStore, sign_in};
 use herald::Herald;
+use lazy_store::{LazyStore, sign_in};
 
 const BATCH: u16 = 16;
 
 pub struct Embedded {
     pub engine: Engine,
-    pub state: Arc<StateFile>,
+    state: Arc<StateFile>,
+    /// The account and region that it has signed in to, or else that the file is tied to.
+    pub place: Option<String>,
 }
 
 impl Embedded {
@@ -45,7 +48,7 @@ impl Embedded {
         let state = Arc::new(StateFile::open(&context.state, access)?);
         state.bind(&place)?;
         let store = Arc::new(LazyStore::new(context.aws.clone(), Some(store), state.clone()));
-        Self::assemble(context, state, store, Reach::default())
+        Ok(Self { place: Some(place), ..Self::assemble(context, state, store, Reach::default())? })
     }
 
     /// A secret's id names its vault, so one file can serve any set of vaults.
@@ -79,7 +82,7 @@ impl Embedded {
             metrics: Arc::new(context.terminal),
             clock: Arc::new(SystemClock),
         };
-        Ok(Self { engine: Engine::new(ports, host), state })
+        Ok(Self { engine: Engine::new(ports, host), place: state.place()?, state })
     }
 
     /// Becomes the state file's one worker, unless another process is. Any lease then belongs to

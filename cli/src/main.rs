@@ -9,7 +9,6 @@ mod config_file;
 mod context;
 mod deployed;
 mod embedded;
-mod lazy_store;
 mod names;
 mod output;
 mod terminal;
@@ -52,11 +51,11 @@ fn run(cli: Cli) -> Result<Report> {
 async fn start(Cli { mut command, global }: Cli) -> Result<Report> {
     match command {
         Command::Demo { cloud } => return demo::demo(cloud).await,
-        Command::Init(init) => return setup::init(&init, global.config.as_deref()),
+        Command::Init(init) => return setup::init(&init, &global),
         Command::Completions { shell } => return setup::completions(shell),
         _ => {}
     }
-    let context = &Context::load(global)?;
+    let context = &Context::load(global, command.needs_rules())?;
     if let Some(name) = command.secret_mut() {
         *name = names::resolve(context, name).await?;
     }
@@ -94,6 +93,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<Report> {
         Command::Config(command) => config::config(context, &command).await,
         Command::Dlq(command) => dlq::dlq(context, &command).await,
         Command::Doctor => doctor::doctor(context).await,
-        Command::Drill { vault, wait } => drill::drill(context, vault.as_deref(), wait).await,
+        Command::Drill { vault, wait } => {
+            Box::pin(drill::drill(context, vault.as_deref(), wait)).await
+        }
     }
 }

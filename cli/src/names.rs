@@ -45,9 +45,10 @@ pub async fn resolve(context: &Context, typed: &SecretId) -> Result<SecretId> {
 pub async fn resolve_all(context: &Context, words: &[String]) -> Result<Vec<String>> {
     let mut resolved = Vec::new();
     for word in words {
-        resolved.push(match word.contains(['/', ':']) {
-            true => resolve(context, &word.parse()?).await?.to_string(),
-            false => word.clone(),
+        resolved.push(if word.contains(['/', ':']) {
+            resolve(context, &word.parse()?).await?.to_string()
+        } else {
+            word.clone()
         });
     }
     Ok(resolved)
@@ -56,6 +57,9 @@ pub async fn resolve_all(context: &Context, words: &[String]) -> Result<Vec<Stri
 /// Adds the nearest known name to an error about an unknown one.
 pub async fn suggest(context: &Context, error: anyhow::Error) -> anyhow::Error {
     let typed = match error.downcast_ref() {
+        Some(Error::NoRecord(name)) if name.as_str().contains('*') => {
+            return anyhow!("{error}: `status` and `plan` take a pattern with --match");
+        }
         Some(Error::NoRecord(name)) => name.as_str(),
         Some(Error::NoLetter(word)) => word.as_str(),
         _ => return error,

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use comfy_table::{Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use console::{Color, style};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde::Serialize;
@@ -13,6 +13,7 @@ use undrift_core::{duration, is_active};
 
 /// Past this many rows, a table leaves out those that need no attention.
 pub const SCREENFUL: usize = 40;
+const NARROWEST: u16 = 20;
 
 pub struct Report {
     text: String,
@@ -23,6 +24,11 @@ pub struct Report {
 impl Report {
     pub fn new(text: impl Into<String>, json: impl Serialize) -> Result<Self> {
         Ok(Self { text: text.into(), json: serde_json::to_value(json)?, drift_remains: false })
+    }
+
+    /// Puts a paragraph before the text.
+    pub fn under(self, heading: &str) -> Self {
+        Self { text: format!("{heading}\n\n{}", self.text), ..self }
     }
 
     pub fn with_drift(self, drift_remains: bool) -> Self {
@@ -46,12 +52,25 @@ fn inert(json: &str) -> String {
     json.chars().map(escape).collect()
 }
 
-/// Aligned columns with no borders, and no wrapping that would cut a name in two.
+/// Aligned columns with no borders. On a terminal the last is wrapped to fit, and no other, so that
+/// no name is cut in two.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    lay_out(rows, ContentArrangement::Dynamic)
+}
+
+fn lay_out<const N: usize>(
+    rows: impl IntoIterator<Item = [String; N]>,
+    arrangement: ContentArrangement,
+) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
+    table.load_style(presets::NOTHING).set_content_arrangement(arrangement).add_rows(rows);
+    for (number, column) in (1..).zip(table.column_iter_mut()) {
+        column.set_padding((0, if number < N { 2 } else { 0 }));
+        column.set_constraint(if number < N {
+            ColumnConstraint::ContentWidth
+        } else {
+            ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST))
+        });
     }
     table.trim_fmt()
 }
@@ -64,9 +83,10 @@ pub fn listing<const N: usize>(
     table(std::iter::once(header.map(|word| style(word).bold().to_string())).chain(rows))
 }
 
-/// Labels and values, leaving out the labels that have none.
+/// Labels and values, leaving out the labels that have none. People copy these, so none is wrapped.
 pub fn fields<const N: usize>(fields: [(&str, Option<String>); N]) -> String {
-    table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
+    let rows = fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?]));
+    lay_out(rows, ContentArrangement::Disabled)
 }
 
 /// In colour on a terminal, unless `NO_COLOR` is set.

@@ -37,14 +37,21 @@ pub fn say(line: impl Display) {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("interrupted; whatever had already been asked for goes on")]
+#[error("interrupted")]
 pub struct Interrupted;
 
 /// Stopping at any point is as harmless as a crash.
 pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
     biased;
-    stopped = told_to_stop() => Err(stopped.map_or_else(Into::into, |()| Interrupted.into())),
+    stopped = told_to_stop() => {
+            stopped?;
+            // The terminal has shown ^C, and has not ended the line.
+            if io::stderr().is_terminal() {
+                say("");
+            }
+            Err(Interrupted.into())
+        }
     done = work => done,
     }
 }

@@ -86,13 +86,15 @@ impl Shell {
         command
     }
 
-    /// On a pseudo-terminal, with these keys typed. Both of its streams come back as `stdout`.
+    /// On a pseudo-terminal of 80 columns, with these keys typed. Both of its streams come back as `stdout`.
     pub fn run_on_terminal(&self, line: &str, typed: &str) -> Ran {
         let keys = format!("{}.keys", unique());
         self.write(&keys, typed);
         let mut command =
             self.program("/usr/bin/script".into(), "--quiet --return /dev/null --command");
-        command.arg(format!("{} {line}", binary("undrift").display())).env("TERM", "xterm");
+        command
+            .arg(format!("/bin/stty rows 24 cols 80; {} {line}", binary("undrift").display()))
+            .env("TERM", "xterm");
         command.stdin(std::fs::File::open(self.path(&keys)).unwrap());
         Ran::of(command)
     }

@@ -1,5 +1,6 @@
 //! The parts of a stack that AWS lets fall silent.
 
+use aws_config::Region;
 use aws_sdk_cloudtrail::operation::get_event_selectors::GetEventSelectorsOutput;
 use aws_sdk_cloudtrail::types::{AdvancedFieldSelector, ReadWriteType};
 use aws_sdk_eventbridge::types::RuleState;
@@ -14,18 +15,30 @@ pub async fn trail(found: &AwsStack) -> Checked {
     let trails = client.describe_trails().include_shadow_trails(true).send().await;
     let trails = trails.map_err(|error| fault("cloudtrail:DescribeTrails", "*", &error))?;
     let mut unread = None;
-    for arn in trails.trail_list().iter().filter_map(|trail| trail.trail_arn()) {
+    for trail in trails.trail_list() {
+        let arn = trail.trail_arn().unwrap_or_default();
+        let home = trail.home_region.clone().map(Region::new).or(found.sdk.region().cloned());
+        let client = aws_sdk_cloudtrail::Client::new(&found.sdk.to_builder().region(home).build());
         let logs = async {
             let status = client.get_trail_status().name(arn).send().await;
             let status = status.map_err(|error| fault("cloudtrail:GetTrailStatus", arn, &error))?;
-            let selectors = client.get_event_selectors().trail_name(arn).send().await;
-            let selectors =
-                selectors.map_err(|error| fault("cloudtrail:GetEventSelectors", arn, &error))?;
-            anyhow::Ok(status.is_logging() == Some(true) && selects_writes(&selectors))
+            if status.is_logging() != Some(true) {
+                return Ok(None);
+            }
+            match client.get_event_selectors().trail_name(arn).send().await {
+                Ok(selectors) => Ok(selects_writes(&selectors).then_some("logs write events")),
+                // A member account may not be shown them, whatever its rights.
+                Err(_) if trail.is_organization_trail() == Some(true) => Ok(Some(
+                    "is the organization's and is logging; which events it selects cannot be read from here",
+                )),
+                Err(error) => {
+                    Err(anyhow::Error::from(fault("cloudtrail:GetEventSelectors", arn, &error)))
+                }
+            }
         };
         match logs.await {
-            Ok(true) => return Ok(Finding::ok(format!("{arn} logs write events"))),
-            Ok(false) => {}
+            Ok(Some(does)) => return Ok(Finding::ok(format!("{arn} {does}"))),
+            Ok(None) => {}
             Err(error) => unread = Some(error),
         }
     }
@@ -63,11 +76,18 @@ fn selects_writes(selectors: &GetEventSelectorsOutput) -> bool {
 
 /// `loss` says what does not happen while the rule is off.
 pub async fn rule(found: &AwsStack, name: &str, loss: &str) -> Checked {
-    let rule = aws_sdk_eventbridge::Client::new(&found.sdk).describe_rule().name(name).send().await;
+    let client = aws_sdk_eventbridge::Client::new(&found.sdk);
+    let rule = client.describe_rule().name(name).send().await;
+    let targets = client.list_targets_by_rule().rule(name).send().await;
+    let targets = targets.map_err(|error| fault("events:ListTargetsByRule", name, &error))?;
     Ok(match rule.map_err(|error| fault("events:DescribeRule", name, &error))?.state {
         Some(RuleState::Disabled) | None => Finding::problem(
             format!("{name} is disabled, so {loss}"),
             format!("aws events enable-rule --name {name}"),
+        ),
+        Some(_) if targets.targets().is_empty() => Finding::problem(
+            format!("{name} has no target, so {loss}"),
+            "put its function back with `aws events put-targets`; the stack's drift detection shows which",
         ),
         Some(_) => Finding::ok("it is enabled"),
     })

@@ -1,5 +1,7 @@
 //! The parts of a deployment that Azure lets fall silent, read from Resource Manager through `az`.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 use tokio::process::Command;
@@ -10,6 +12,13 @@ use super::{Checked, Finding, some_of};
 const FUNCTIONS: [&str; 5] = ["audit", "grid", "repair", "sweep", "sweep-now"];
 const SITE: &str = "Microsoft.Web/sites";
 const SITE_API: &str = "2023-12-01";
+
+const ALERTS: [(&str, &str, &str); 4] = [
+    ("parked", "Microsoft.Insights/metricAlerts", "2018-03-01"),
+    ("dead-letters", "Microsoft.Insights/metricAlerts", "2018-03-01"),
+    ("silent-sweep", "Microsoft.Insights/scheduledQueryRules", "2021-08-01"),
+    ("overdue-work", "Microsoft.Insights/scheduledQueryRules", "2021-08-01"),
+];
 
 async fn az(arguments: &[&str]) -> Result<Value> {
     let output = Command::new("az")
@@ -107,26 +116,37 @@ pub async fn functions(deployment: &str) -> Checked {
 }
 
 pub async fn subscribers(deployment: &str) -> Checked {
-    let id = find("Microsoft.Insights/metricAlerts", &format!("{deployment}-parked")).await?;
-    let alert = get(&id, "2018-03-01").await?["properties"].take();
-    let mut count = 0;
-    for id in list(&alert["actions"]).filter_map(|it| it["actionGroupId"].as_str()) {
-        let group = get(id, "2023-01-01").await?["properties"].take();
-        let kinds =
-            group.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("Receivers"));
-        let receivers =
-            kinds.flat_map(|(_, all)| list(all)).filter(|it| it["status"] != "Disabled");
-        count += if alert["enabled"] == true && group["enabled"] == true {
-            receivers.count()
-        } else {
-            0
-        };
+    let (mut unheard, mut heard) = (Vec::new(), BTreeMap::new());
+    for (name, kind, api) in ALERTS {
+        let alert =
+            get(&find(kind, &format!("{deployment}-{name}")).await?, api).await?["properties"]
+                .take();
+        // The two kinds of alert list their groups differently.
+        let groups = list(&alert["actions"])
+            .map(|it| &it["actionGroupId"])
+            .chain(list(&alert["actions"]["actionGroups"]));
+        let mut reaches = false;
+        for id in groups.filter_map(Value::as_str) {
+            if !heard.contains_key(id) {
+                heard.insert(id.to_owned(), has_receivers(id).await?);
+            }
+            reaches |= heard[id];
+        }
+        unheard.extend((alert["enabled"] != true || !reaches).then_some(name));
     }
-    Ok(match count {
-        0 => Finding::problem(
-            "the alerts reach nobody",
+    Ok(match unheard[..] {
+        [] => Finding::ok("every alert reaches someone"),
+        _ => Finding::problem(
+            format!("these alerts are off or reach nobody: {}", some_of(&unheard)),
             "set the module's alert_email or alert_action_group_ids, and apply it",
         ),
-        count => Finding::ok(format!("the alerts reach {count}")),
     })
+}
+
+async fn has_receivers(group: &str) -> Result<bool> {
+    let group = get(group, "2023-01-01").await?["properties"].take();
+    let kinds =
+        group.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("Receivers"));
+    Ok(group["enabled"] == true
+        && kinds.flat_map(|(_, all)| list(all)).any(|it| it["status"] != "Disabled"))
 }

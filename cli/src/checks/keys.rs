@@ -53,7 +53,9 @@ async fn flaw(
     if let Some(state) = state.filter(|it| !matches!(it, KeyState::Enabled | KeyState::Updating)) {
         return Ok(Some(format!("is {state}")));
     }
-    let Some(role) = role else { return Ok(None) };
+    // KMS shows no key's policy to another account.
+    let is_ours = |role: &&str| arn.as_deref().is_none_or(|arn| account(arn) == account(role));
+    let Some(role) = role.filter(is_ours) else { return Ok(None) };
     let policy = client
         .get_key_policy()
         .key_id(arn.as_deref().unwrap_or(key))
@@ -68,19 +70,29 @@ async fn flaw(
 
 /// Conditions are not judged: an allowance under one counts, and a denial under one does not.
 fn admits(policy: &Value, role: &str, action: &str) -> bool {
-    let account = role.split(':').nth(4).unwrap_or_default();
+    let account = account(role);
     let is_role = |it: &str| {
         it == "*" || it == role || it == account || it.ends_with(&format!(":{account}:root"))
     };
+    let covers = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(action);
     let applies = |statement: &&Value| {
-        let principal = statement["Principal"].get("AWS").unwrap_or(&statement["Principal"]);
-        let covers = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(action);
-        each(principal).filter_map(Value::as_str).any(is_role)
-            && each(&statement["Action"]).filter_map(Value::as_str).any(covers)
+        names(statement, "Principal", is_role) && names(statement, "Action", covers)
     };
     let mut statements = each(&policy["Statement"]).filter(applies);
     statements.clone().any(|it| it["Effect"] == "Allow")
         && !statements.any(|it| it["Effect"] == "Deny" && it["Condition"].is_null())
+}
+
+fn account(arn: &str) -> &str {
+    arn.split(':').nth(4).unwrap_or_default()
+}
+
+/// Whether an element of a statement has what `fits`, or its `Not` form lacks it.
+fn names(statement: &Value, element: &str, fits: impl Fn(&str) -> bool) -> bool {
+    let has = |value: &Value| {
+        each(value.get("AWS").unwrap_or(value)).filter_map(Value::as_str).any(&fits)
+    };
+    statement.get(format!("Not{element}")).map_or(has(&statement[element]), |value| !has(value))
 }
 
 /// In a policy, a list of one may be written as its member.
@@ -111,6 +123,10 @@ mod tests {
             (json!([root(), sometimes]), true),
             (json!([root(), say("Deny", json!(ROLE), json!("kms:Decrypt"))]), false),
             (say("Allow", json!("arn:aws:iam::444455556666:root"), json!("kms:*")), false),
+            (
+                json!([root(), { "Effect": "Deny", "NotPrincipal": { "AWS": "other" }, "NotAction": "kms:Get*" }]),
+                false,
+            ),
             (say("Allow", json!(ROLE), json!("kms:Describe*")), false),
         ] {
             assert_eq!(

@@ -11,7 +11,7 @@ use crate::output::relative;
 pub fn sweep(context: &Context, overview: &Overview, now: Timestamp) -> Finding {
     let fix = match context.deployment() {
         Some(_) => {
-            "run `undrift sweep`, which shows why it fails; if it passes, the schedule is off"
+            "run `undrift sweep`, which shows any failure; a new deployment needs nothing more"
         }
         None => "start `undrift run`, and keep it running",
     };
@@ -25,6 +25,17 @@ pub fn sweep(context: &Context, overview: &Overview, now: Timestamp) -> Finding 
             "remove that cause, then run `undrift sweep`",
         ),
         (Some(when), None) => Finding::ok(format!("the last began {when}")),
+    }
+}
+
+/// The trigger can be on while its function fails at every start.
+pub fn jobs(overview: &Overview) -> Finding {
+    match &overview.overdue[..] {
+        [] => Finding::ok("no work is overdue"),
+        late => Finding::problem(
+            format!("work has waited three sweep periods for {}", some_of(late)),
+            "read the repair function's log: it is not running, or cannot save or send",
+        ),
     }
 }
 
@@ -45,8 +56,12 @@ pub fn writes(overview: &Overview) -> Finding {
     }
 }
 
-pub fn scope(survey: &Survey) -> Finding {
+pub fn scope(survey: &Survey, overview: &Overview) -> Finding {
     match &survey.outside[..] {
+        [] if overview.secrets.iter().all(|it| it.state == State::Retired) => Finding::problem(
+            "no secret is protected",
+            "tag one undrift=protect or add a [[protect]] rule, then run `undrift sweep`",
+        ),
         [] => Finding::ok("every selected secret is within reach"),
         outside => Finding::problem(
             format!("selected, and outside the roles' reach: {}", some_of(outside)),
@@ -104,16 +119,22 @@ pub async fn configuration(context: &Context, engine: &Engine) -> Checked {
         }
         None => "start `undrift run` again, which reads the file",
     };
-    Ok(match context.differs_from(&*engine.config().await?) {
-        true => Finding::problem("the local file differs from the one in force", fix),
-        false => Finding::ok("the local file is the one in force"),
+    Ok(match &context.differences(&*engine.config().await?)[..] {
+        _ if context.file.is_none() => Finding::ok("there is no local file to compare"),
+        [] => Finding::ok("the local file is the one in force"),
+        keys => Finding::problem(
+            format!("the local file differs from the one in force, in {}", some_of(keys)),
+            fix,
+        ),
     })
 }
 
 pub async fn version(engine: &Engine) -> Checked {
     let ours = env!("CARGO_PKG_VERSION");
     Ok(match engine.sweeper().await?.and_then(|it| it.version) {
-        Some(theirs) if theirs.as_str() == ours => Finding::ok(format!("both are {ours}")),
+        Some(theirs) if theirs.as_str() == ours => {
+            Finding::ok(format!("this command and the last sweep are both {ours}"))
+        }
         Some(theirs) => Finding::problem(
             format!("this command is {ours}, and the last sweep was by {theirs}"),
             "upgrade the older one, then run `undrift sweep`",

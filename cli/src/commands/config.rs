@@ -1,6 +1,6 @@
 //! `config push` and `config show`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use undrift_embedded::Access;
@@ -17,7 +17,7 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
         (ConfigCommand::Show, Some(_)) => {
             let stored = context.open(Access::Read).await?.engine().config().await?;
             let stored = context.localize(&stored);
-            if stored != local {
+            if !context.differences(&stored).is_empty() {
                 context
                     .terminal
                     .progress("the local file differs from this: `undrift config push` stores it");
@@ -25,6 +25,10 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
             Report::new(stored.to_toml(), json!({ "config": stored }))
         }
         (ConfigCommand::Push, Some(name)) => {
+            ensure!(
+                context.file.is_some(),
+                "there is no undrift.toml here to push: name one with --config"
+            );
             let backend = context.open(Access::Existing).await?;
             if let Backend::Deployed(deployed) = &backend
                 && !deployed.reads_this_edition().await?
@@ -34,13 +38,18 @@ pub async fn config(context: &Context, command: &ConfigCommand) -> Result<Report
                 );
             }
             context.check_vaults(&backend).await?;
-            let changed = backend.engine().push_config(&local).await?;
+            // One that is damaged is replaced all the same.
+            let before = backend.engine().config().await;
+            let keys = before.map_or(vec!["everything".to_owned()], |it| context.differences(&it));
+            let changed = backend.engine().push_config(&local).await? && !keys.is_empty();
+            let place = context.whereabouts(&backend);
             let text = if changed {
                 format!(
-                    "Stored. {name} uses it from its next job or sweep; `undrift sweep` starts one."
+                    "Stored in {place}. Changed: {}.\nIt holds from the next job or sweep; `undrift sweep` starts one.",
+                    keys.join(", ")
                 )
             } else {
-                format!("{name} already has this configuration.")
+                format!("Nothing has changed in {place}.")
             };
             Report::new(text, json!({ "deployment": name, "changed": changed }))
         }

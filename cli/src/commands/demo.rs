@@ -182,7 +182,7 @@ impl Stage {
     async fn report(self) -> Result<Report> {
         let secrets = self.world.engine.overview(None).await?.secrets;
         let mut parts = vec![format!(
-            "The real engine, on a simulated cloud and clock. {} secrets are tagged undrift=protect.",
+            "The real engine, on a simulated cloud and clock.\n{} secrets are tagged undrift=protect.",
             secrets.len()
         )];
         for (number, scene) in (1..).zip(&self.scenes) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use undrift_core::Text;
+
 use undrift_embedded::Access;
 use undrift_engine::{DeadEntry, Handled, Pick};
 
@@ -36,7 +36,9 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
             let shown = match command {
                 _ if entries.is_empty() => NONE.to_owned(),
                 DlqCommand::List => table(&entries, now),
-                _ => Vec::from_iter(entries.iter().map(|entry| detail(entry, now))).join("\n\n"),
+                _ => {
+                    entries.iter().map(|entry| detail(entry, now)).collect::<Vec<_>>().join("\n\n")
+                }
             };
             Report::new(shown, json!({ "dead_letters": entries }))
         }
@@ -44,12 +46,15 @@ pub async fn dlq(context: &Context, command: &DlqCommand) -> Result<Report> {
             redrive(context, &backend, pick(&names), *dry_run, wait.wait).await
         }
         DlqCommand::Drop { consent, .. } => {
-            let which = if names.is_empty() {
-                "every dead letter".to_owned()
+            let letters = if consent.yes {
+                Vec::new()
             } else {
-                format!("the dead letters of {}", Text::from(names.join(", ")))
+                backend.engine().dead_letters(pick(&names)).await?
             };
-            consent.ask(&format!("This removes {which} from {}, and with them the alarm. A parked secret stays parked.", context.whereabouts(&backend))).await?;
+            if let count @ 1.. = letters.iter().filter(|it| it.id.is_some()).count() {
+                let place = context.whereabouts(&backend);
+                consent.ask(&format!("This removes {count} of the dead letters in {place}. A parked secret stays parked, with no alarm.")).await?;
+            }
             let handled = backend.engine().drop_letters(pick(&names)).await?;
             let done = |name: &str| format!("Dropped the dead letter of {name}.");
             let left = |name: &str| {
@@ -74,9 +79,12 @@ async fn redrive(
     let (engine, shown) = (backend.engine(), context.terminal.spinner("reading the dead letters"));
     let handled = engine.redrive(pick, dry_run).await?;
     drop(shown);
-    let done = |name: &str| match dry_run {
-        true => format!("Would redrive {name}."),
-        false => format!("Redrove {name}.{}", backend.taken_up_by()),
+    let done = |name: &str| {
+        if dry_run {
+            format!("Would redrive {name}.")
+        } else {
+            format!("Redrove {name}.{}", backend.taken_up_by())
+        }
     };
     let left = |id: &str| format!("Left {id}, which is not a job: see `undrift dlq show {id}`.");
     let (mut text, mut secrets) = (lines(&handled, done, left), Vec::new());

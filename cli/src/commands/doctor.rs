@@ -30,11 +30,12 @@ pub async fn doctor(context: &Context) -> Result<Report> {
 
     let mut checks = wiring(context, &backend).await;
     checks.push(("sweep", Ok(ledger::sweep(context, &overview, engine.now()))));
+    checks.push(("jobs", Ok(ledger::jobs(&overview))));
     checks.push(("writes", Ok(ledger::writes(&overview))));
     checks.push((
         "scope",
         match context.check_vaults(&backend).await {
-            Ok(()) => survey().map(ledger::scope),
+            Ok(()) => survey().map(|survey| ledger::scope(survey, &overview)),
             Err(error) => {
                 Ok(Finding::problem(error.to_string(), "or take the vault out of the local file"))
             }
@@ -105,14 +106,18 @@ async fn kms_keys(context: &Context, backend: &Backend, survey: &Survey) -> Chec
         .await
 }
 
+/// The fixes stand apart, so that no command is wrapped.
 fn table(checks: &[Check]) -> String {
-    output::table(checks.iter().map(|Check { name, finding }| {
+    let table = output::table(checks.iter().map(|Check { name, finding }| {
         let verdict = match finding.result {
             Verdict::Problem => output::paint("problem", Color::Red),
             Verdict::Unknown => output::paint("unknown", Color::Yellow),
             Verdict::Ok => output::paint("ok", Color::Green),
         };
-        let fix = finding.fix.as_ref().map(|fix| format!("\nFix: {fix}"));
-        [verdict, (*name).to_owned(), format!("{}{}", finding.detail, output::text(fix.as_ref()))]
-    }))
+        [verdict, (*name).to_owned(), finding.detail.to_string()]
+    }));
+    let fixes = checks
+        .iter()
+        .filter_map(|it| Some(format!("To fix {}: {}", it.name, it.finding.fix.as_ref()?)));
+    [table, fixes.collect::<Vec<_>>().join("\n")].join("\n\n").trim_end().to_owned()
 }

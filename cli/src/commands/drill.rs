@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use console::Color;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use undrift_core::{SecretId, State, Status, Text, duration};
+use undrift_core::{Origin, Repair, SecretId, State, Status, Text, duration};
 use undrift_embedded::Access;
 use undrift_engine::{Engine, Error};
 
@@ -20,6 +20,11 @@ const POLL: Duration = Duration::from_millis(500);
 /// A queued job is taken in moments, or not at all.
 const CHECKED_WITHIN: SignedDuration = SignedDuration::from_mins(2);
 
+/// How far a listing or an audit record can be behind.
+const LAG: SignedDuration = SignedDuration::from_mins(10);
+/// A fourth repair would meet the fight guard.
+const ROUNDS: usize = 3;
+
 struct Drill<'a> {
     context: &'a Context,
     backend: &'a Backend,
@@ -29,18 +34,29 @@ struct Drill<'a> {
     is_deleted: bool,
 }
 
-/// How long the canary was away, and whether an event told of its deletion before it was back.
+/// How long the canary was away, and whether its deletion's event brought it back, or else a sweep.
 struct Return(SignedDuration, bool);
 
-pub async fn drill(context: &Context, vault: Option<&str>, wait: SignedDuration) -> Result<Report> {
+pub async fn drill(
+    context: &Context,
+    vault: Option<&str>,
+    wait: Option<SignedDuration>,
+) -> Result<Report> {
     let backend = &context.connect(Access::Existing).await?;
     let by = &backend.operator().await?;
+    let wait = wait.unwrap_or(backend.engine().coverage().await?.period + LAG);
+    let standing = backend.engine().overview(None).await?;
+    ensure!(!standing.report_only, "report_only is set, so a canary would not be brought back");
+    if let Some(pause) = standing.pause {
+        bail!(
+            "a canary would not be brought back before `undrift resume`, as writes are held {pause}"
+        );
+    }
     let canary = &Canary::make(context, backend, vault).await?;
     let name = &canary.id;
-    context.terminal.progress(format_args!("made the canary {name}"));
 
     let mut drill = Drill { context, backend, canary, by, is_deleted: false };
-    let outcome = interruptible(drill.run(wait)).await;
+    let outcome = interruptible(Box::pin(drill.run(wait))).await;
     let cleaned = interruptible(drill.clean_up()).await;
     let remains = match &cleaned {
         Ok(true) => "The canary is retired and gone.".to_owned(),
@@ -64,7 +80,7 @@ pub async fn drill(context: &Context, vault: Option<&str>, wait: SignedDuration)
             let seconds = took.as_secs_f64();
             (
                 format!(
-                    "{} The canary was back in {seconds:.1}s, on the word of the {cause}.{hint}",
+                    "{} The canary was back in {seconds:.1}s; the {cause} found it.{hint}",
                     output::paint("Passed.", Color::Green)
                 ),
                 json!({ "passed": true, "seconds": seconds, "repaired_by": cause }),
@@ -86,26 +102,46 @@ pub async fn drill(context: &Context, vault: Option<&str>, wait: SignedDuration)
 
 impl Drill<'_> {
     async fn run(&mut self, wait: SignedDuration) -> Result<Return> {
+        self.enrol(wait.min(CHECKED_WITHIN)).await?;
+        for round in 0..ROUNDS {
+            let (took, repair) = self.delete_and_wait(round, wait).await?;
+            match (repair.origin, repair.by) {
+                (Some(Origin::Sweep), _) => return Ok(Return(took, false)),
+                (Some(Origin::Event), Some(_)) => return Ok(Return(took, true)),
+                _ => self.context.terminal.progress(
+                    "a late event of an earlier change brought it back, which proves too little",
+                ),
+            }
+        }
+        bail!("the canary came back {ROUNDS} times, and never by its deletion's event or a sweep")
+    }
+
+    /// `earlier` is how many repairs the canary has had.
+    async fn delete_and_wait(
+        &mut self,
+        earlier: usize,
+        wait: SignedDuration,
+    ) -> Result<(SignedDuration, Repair)> {
         let (engine, name, terminal) =
             (self.backend.engine(), &self.canary.id, self.context.terminal);
-        self.enrol(wait.min(CHECKED_WITHIN)).await?;
-
-        self.is_deleted = true;
         self.canary.delete().await?;
+        self.is_deleted = true;
         let deleted = engine.now();
         terminal.progress("it is protected, and has been deleted");
         let _shown = terminal.spinner("waiting for its return");
+        let late = format!(
+            "the canary was not back within {}: neither an event nor a sweep led to its repair. Run `undrift doctor`",
+            duration::show(wait)
+        );
         loop {
             let history = engine.history(name).await?;
-            if let Some(repair) = history.iter().find_map(|entry| entry.event.repair()) {
+            if let Some(repair) =
+                history.iter().filter_map(|entry| entry.event.repair()).nth(earlier)
+            {
                 self.is_deleted = false;
-                return Ok(Return(engine.now().duration_since(deleted), repair.by.is_some()));
+                return Ok((engine.now().duration_since(deleted), repair.clone()));
             }
             status(engine, name).await?;
-            let late = format!(
-                "the canary was not back within {}: neither an event nor a sweep led to its repair. Run `undrift doctor`",
-                duration::show(wait)
-            );
             poll(engine, deleted + wait, &late).await?;
         }
     }
@@ -131,25 +167,18 @@ impl Drill<'_> {
             duration::show(within)
         );
         loop {
-            match status(engine, name).await? {
-                found if found.state != State::Healthy => {
-                    poll(
-                        engine,
-                        deadline,
-                        &found
-                            .cause
-                            .filter(|_| found.state == State::Repairing)
-                            .map_or(late.clone(), |it| {
-                                format!("the canary could not be protected: {it}")
-                            }),
-                    )
-                    .await?
+            let found = status(engine, name).await?;
+            let why = match (found.state, found.cause) {
+                (State::Healthy, _) if found.watched => {
+                    bail!("a rule has the canary's deletion only reported")
                 }
-                found if found.watched => bail!(
-                    "the configuration only reports the canary's deletion, by report_only or a rule, so it was not deleted"
-                ),
-                _ => return Ok(()),
-            }
+                (State::Healthy, _) => return Ok(()),
+                (State::Repairing, Some(cause)) => {
+                    format!("the canary could not be protected: {cause}")
+                }
+                _ => late.clone(),
+            };
+            poll(engine, deadline, &why).await?;
         }
     }
 

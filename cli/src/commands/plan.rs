@@ -33,7 +33,7 @@ pub async fn plan(context: &Context, rows: &Rows) -> Result<Report> {
         forecasts.split_at(forecasts.partition_point(|it| it.action != Action::Ignore));
     let actions: Vec<_> = chosen.iter().map(|it| it.action).collect();
     let listed = match forecasts.len() {
-        all if rows.all || all <= SCREENFUL => all,
+        all if rows.all || rows.pattern.is_some() || all <= SCREENFUL => all,
         _ if chosen.len() <= SCREENFUL => chosen.len(),
         _ => actions.partition_point(|it| *it < Action::Protect),
     };
@@ -41,6 +41,7 @@ pub async fn plan(context: &Context, rows: &Rows) -> Result<Report> {
         && config.azure.is_none()
         && config.escrow.kms_key.is_none();
 
+    let place = backend.place();
     let mut lines =
         Vec::from_iter((listed > 0).then(|| table(&forecasts[..listed], keyless) + "\n"));
     lines.push(match chosen {
@@ -55,11 +56,14 @@ pub async fn plan(context: &Context, rows: &Rows) -> Result<Report> {
             output::paint("Warning:", Color::Yellow)
         )
     }));
+    let unchanged = place.map_or("Nothing was changed.".to_owned(), |place| {
+        format!("Nothing was changed in {place}.")
+    });
     let notes = [
         (listed < forecasts.len(), "`undrift plan --all` lists every secret."),
         (config.report_only, "report_only is set, so nothing is repaired unasked."),
         (keyless && !chosen.is_empty(), NO_KEY),
-        (true, "Nothing was changed."),
+        (true, &unchanged),
     ];
     lines.extend(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()));
 

@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 use undrift_core::{Pause, SecretId, Text};
 use undrift_embedded::Access;
+use undrift_engine::Error;
 
 use crate::args::Consent;
 use crate::backend::Backend;
@@ -27,10 +28,15 @@ pub async fn retire(
         (backend.engine(), backend.operator().await?, reason.map(Text::from));
     let was_parked = engine.is_parked(name).await?;
     let erased = if let Some(consent) = forget {
-        let place = context.whereabouts(&backend);
-        consent
-            .ask(&format!("This retires {name} in {place}, and erases every copy of it for good."))
-            .await?;
+        // With no record there is no copy, and a mistyped name is refused below.
+        if !matches!(engine.history(name).await, Err(Error::NoRecord(_))) {
+            let place = context.whereabouts(&backend);
+            consent
+                .ask(&format!(
+                    "This retires {name} in {place}, and erases every copy of it for good."
+                ))
+                .await?;
+        }
         let count = engine.forget(name, &by, reason.as_ref()).await?;
         backend.await_erasure(name).await.map(|()| Some(count))?
     } else {
@@ -88,7 +94,7 @@ pub async fn resume(context: &Context, name: Option<&SecretId>) -> Result<Report
     let held: Vec<_> =
         secrets.iter().filter_map(|it| Some((&it.name, it.pause.as_ref()?))).collect();
     let mut lines = vec![format!(
-        "The pause of {} is over, and any repair that it held is queued.{}",
+        "Any pause of {} is over, and what it held is queued.{}",
         subject(name),
         backend.taken_up_by()
     )];

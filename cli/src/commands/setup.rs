@@ -8,12 +8,15 @@ use anyhow::{Result, anyhow};
 use clap::CommandFactory;
 use serde_json::json;
 
-use crate::args::{Cli, Init};
+use crate::args::{Cli, Global, Init};
 use crate::config_file;
 use crate::output::Report;
 
-pub fn init(init: &Init, path: Option<&Path>) -> Result<Report> {
-    let (path, text) = (path.unwrap_or(Path::new(config_file::NAME)), starter(init));
+pub fn init(init: &Init, Global { config, deployment, .. }: &Global) -> Result<Report> {
+    let (path, text) = (
+        config.as_deref().unwrap_or(Path::new(config_file::NAME)),
+        starter(init, deployment.as_deref()),
+    );
     let shown = path.display();
     config_file::parse(&text)
         .map_err(|error| anyhow!("nothing was written, as the file would be wrong at {error}"))?;
@@ -22,7 +25,7 @@ pub fn init(init: &Init, path: Option<&Path>) -> Result<Report> {
         ErrorKind::AlreadyExists => anyhow!("{shown} is there already, and is left as it is"),
         _ => anyhow!("cannot write {shown}: {error}"),
     })?;
-    let start = match init.deployment {
+    let start = match deployment {
         Some(_) => {
             "Once it is deployed, `undrift config push` stores the file and `undrift sweep` enrols them."
         }
@@ -34,10 +37,10 @@ pub fn init(init: &Init, path: Option<&Path>) -> Result<Report> {
     Report::new(text, json!({ "path": path }))
 }
 
-fn starter(Init { deployment, vaults, report_only }: &Init) -> String {
+fn starter(Init { vaults, report_only }: &Init, deployment: Option<&str>) -> String {
     let set = |given: bool| if given { "" } else { "# " };
     let (deployed, reports) = (set(deployment.is_some()), set(*report_only));
-    let name = json!(deployment.as_deref().unwrap_or("undrift"));
+    let name = json!(deployment.unwrap_or("undrift"));
     let (azure, pattern) = match vaults.first() {
         None => (String::new(), "prod/*".to_owned()),
         Some(first) => (
@@ -68,7 +71,7 @@ fn starter(Init { deployment, vaults, report_only }: &Init) -> String {
 # [[protect]]
 # names = ["{pattern}"]
 # on_delete = "repair"          # or "report"
-# on_value_change = "follow"    # or "report"
+# on_value_change = "follow"    # or "report"; on AWS also "revert"
 # on_config_change = "follow"   # or "report", "revert"
 {key}"#
     )

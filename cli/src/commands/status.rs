@@ -4,7 +4,7 @@ use anyhow::Result;
 use console::Color;
 use jiff::Timestamp;
 use serde_json::json;
-use undrift_core::{EscrowState, SecretId, State, Status};
+use undrift_core::{EscrowState, SecretId, State, Status, duration};
 use undrift_embedded::Access;
 use undrift_engine::{Engine, Overview};
 
@@ -25,7 +25,9 @@ pub async fn status(
     if name.is_some() {
         return report(backend.engine(), name).await;
     }
-    let report = all(backend.engine(), only, rows).await?;
+    let report = all(backend.engine(), only, rows)
+        .await?
+        .under(&format!("In {}:", context.whereabouts(&backend)));
     match context.check_vaults(&backend).await {
         Err(error) => {
             context.terminal.progress(error);
@@ -54,7 +56,7 @@ async fn all(engine: &Engine, only: &[State], rows: &Rows) -> Result<Report> {
     let remarks = remarks(&overview, now);
     overview.secrets.retain(|it| only.is_empty() || only.contains(&it.state));
 
-    let brief = !rows.all && only.is_empty() && states.len() > SCREENFUL;
+    let brief = !rows.all && rows.pattern.is_none() && only.is_empty() && states.len() > SCREENFUL;
     let listed =
         if brief { states.partition_point(|it| !it.is_well()) } else { overview.secrets.len() };
     let table = (listed > 0).then(|| table(&overview.secrets[..listed], now) + "\n\n");
@@ -62,7 +64,9 @@ async fn all(engine: &Engine, only: &[State], rows: &Rows) -> Result<Report> {
         (true, None) => {
             "No secret is protected. Tag one undrift=protect, or add a [[protect]] rule.".to_owned()
         }
-        (true, Some(_)) => "No protected secret has such a name.".to_owned(),
+        (true, Some(_)) => {
+            "No protected secret's whole name matches that; * stands for any text.".to_owned()
+        }
         _ if brief && listed < states.len() => {
             format!("{}; `undrift status --all` lists every one.", output::tally(&states))
         }
@@ -87,7 +91,16 @@ pub fn table(secrets: &[Status], now: Timestamp) -> String {
         let seen = status.last_seen.map_or("never".into(), |at| relative(at, now));
         let next = status.next_attempt.map(|at| format!("; next attempt {}", relative(at, now)));
         let watched = status.watched.then(|| WATCHED.into());
-        let detail = text(status.cause.clone().or(watched).as_ref()) + &text(next.as_ref());
+        let held = status.pause.as_ref().map(|it| {
+            format!(
+                "paused for {} more: {}",
+                duration::show(it.until.duration_since(now)),
+                it.reason
+            )
+            .into()
+        });
+        let detail =
+            text(status.cause.clone().or(held).or(watched).as_ref()) + &text(next.as_ref());
         [status.name.to_string(), state(status.state), seen, status.escrow.to_string(), detail]
     });
     output::listing(["NAME", "STATE", "SEEN", "ESCROW", "DETAIL"], rows)
@@ -108,7 +121,7 @@ fn remarks(overview: &Overview, now: Timestamp) -> String {
         .unlisted
         .iter()
         .map(|(prefix, gap)| format!("\nIt could not list {prefix}*: {}", gap.cause));
-    let late = (!overview.sweeping).then_some(
+    let late = (!overview.sweeping && overview.last_sweep.is_some()).then_some(
         "\nSweeps are not finishing, so a deletion may go unnoticed: run `undrift doctor`.",
     );
     let report_only =
@@ -128,6 +141,8 @@ fn detail(status: &Status, now: Timestamp) -> String {
             it.version.as_ref().map_or("no value", |version| version.0.as_str())
         )
     });
+    let meant = (status.state == State::Drifted && status.next_command.is_some())
+        .then_some(if status.differs.is_empty() { "retire" } else { "accept" });
     let fields = output::fields([
         ("Name", Some(status.name.to_string())),
         ("State", Some(state(status.state))),
@@ -143,6 +158,10 @@ fn detail(status: &Status, now: Timestamp) -> String {
         ("Next attempt", status.next_attempt.map(|at| moment(at, now))),
         ("Writes held", status.pause.as_ref().map(ToString::to_string)),
         ("Next", status.next_command.clone()),
+        (
+            "If meant",
+            meant.map(|command| format!("undrift {command} {}", status.name.as_argument())),
+        ),
     ]);
     let terraform = status.terraform.as_ref().map(|terraform| format!("\n\n{terraform}"));
     fields + &text(keyless.as_ref()) + &text(terraform.as_ref())

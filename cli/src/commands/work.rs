@@ -33,7 +33,8 @@ pub async fn run_once(
 }
 
 pub async fn sweep(context: &Context, wait: SignedDuration) -> Result<Report> {
-    let backend = context.connect(Access::Create).await?.with_worker(context.file.as_ref()).await?;
+    let backend =
+        context.connect(Access::Existing).await?.with_worker(context.file.as_ref()).await?;
     let period = backend.engine().coverage().await?.period;
     sweep_and_follow(context, &backend, period, wait).await
 }
@@ -58,7 +59,9 @@ async fn sweep_and_follow(
     ensure!(report.problem.is_none(), "{report}");
     followed?;
     context.check_vaults(backend).await?;
-    status::report(backend.engine(), None).await
+    Ok(status::report(backend.engine(), None)
+        .await?
+        .under(&format!("In {}:", context.whereabouts(backend))))
 }
 
 /// Sweeps and repairs until it is told to stop. Stopping in mid-job is as harmless as a crash.
@@ -108,9 +111,7 @@ async fn keep_working(embedded: &Embedded, lock: &WorkerLock) -> Result<()> {
 
 async fn become_worker(context: &Context) -> Result<(Embedded, WorkerLock)> {
     if let Some(name) = context.deployment() {
-        bail!(
-            "the configuration names the deployment {name}, which does its own repairs: use `undrift sweep`"
-        );
+        bail!("the deployment {name} is named, and it does its own repairs: use `undrift sweep`");
     }
     let embedded = Embedded::connect(context, Access::Create).await?;
     // Started in the wrong directory, it would retire everything that the rules protect.
@@ -134,8 +135,13 @@ pub async fn restore(
 ) -> Result<Report> {
     let version = version.map(|id| VersionId(id.into()));
     if let Some(VersionId(id)) = &version {
-        let place = context.whereabouts(&context.open(Access::Existing).await?);
-        consent.ask(&format!("This gives {name}, in {place}, the value and settings of version {id} in place of those that it has.")).await?;
+        let backend = context.open(Access::Existing).await?;
+        let kept = backend.engine().overview(Some(name)).await?.secrets.remove(0).snapshots;
+        // Any other is refused below.
+        if kept.iter().flatten().any(|it| it.version == version) {
+            let place = context.whereabouts(&backend);
+            consent.ask(&format!("This gives {name}, in {place}, the value and settings of version {id} in place of those that it has.")).await?;
+        }
     }
     ask(context, name, wait, async |engine, by| engine.restore(name, version.as_ref(), by).await)
         .await
@@ -156,6 +162,7 @@ async fn ask(
         context.connect(Access::Existing).await?.with_worker(context.file.as_ref()).await?;
     let engine = backend.engine();
     let was_parked = engine.is_parked(name).await?;
+    let known = engine.history(name).await.ok().and_then(|it| Some(it.last()?.number));
     request(engine, &backend.operator().await?).await?;
     if was_parked {
         // This round replaces the parked one. Its letter would only keep the alarm ringing.
@@ -164,5 +171,11 @@ async fn ask(
     backend
         .follow(Awaited { only: Some(name), ..Awaited::default() }, wait, context.terminal)
         .await?;
-    status::report(engine, Some(name)).await
+    let history = engine.history(name).await?;
+    let news = history.iter().filter(|entry| Some(entry.number) > known);
+    let mut lines: Vec<_> = news.clone().map(|entry| format!("- {}", entry.event)).collect();
+    if news.into_iter().all(|entry| entry.event.repair().is_none()) {
+        lines.push("- nothing has been written to it".to_owned());
+    }
+    Ok(status::report(engine, Some(name)).await?.under(&lines.join("\n")))
 }

@@ -67,8 +67,7 @@ fn from_settings() -> Result<Handler> {
         storage: setting("UNDRIFT_STORAGE")?,
         service_bus: setting("UNDRIFT_SERVICE_BUS")?,
     };
-    let webhook = setting("UNDRIFT_WEBHOOK_URL").ok().filter(|url| !url.is_empty());
-    let monitor = Monitor { webhook: webhook.as_deref().map(Webhook::new).transpose()? };
+    let monitor = Monitor { webhook: Webhook::from_environment()? };
     let minutes: u16 =
         setting("UNDRIFT_SWEEP_MINUTES")?.parse().context("UNDRIFT_SWEEP_MINUTES")?;
     Ok(Handler::new(&deployment, monitor, SignedDuration::from_mins(minutes.into()))?)

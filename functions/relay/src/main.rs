@@ -1,16 +1,20 @@
 //! Posts what the topic carries, notices and alarms alike, to a webhook.
 
+use aws_sdk_secretsmanager::config::Region;
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};
 use tracing::info;
-use undrift_aws::{fault, telemetry};
+use undrift_aws::{Place, fault, telemetry};
 use undrift_webhook::Webhook;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     telemetry::log_as_json();
-    let secrets = aws_sdk_secretsmanager::Client::new(&undrift_aws::function_config().await);
     let url_secret = undrift_aws::setting("UNDRIFT_WEBHOOK_SECRET")?;
+    // The stacks of several regions can share one secret.
+    let region = Place::of_arn(&url_secret).map(|place| Region::new(place.region));
+    let config = undrift_aws::function_config().await.into_builder().region(region).build();
+    let secrets = aws_sdk_secretsmanager::Client::new(&config);
     lambda_runtime::run(service_fn(|event| handle(&secrets, &url_secret, event))).await
 }
 

@@ -11,7 +11,8 @@ use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{AppName, BehaviorVersion, ConfigLoader, Region, SdkConfig};
-use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_http_client::Connector;
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::Provider;
@@ -70,6 +71,12 @@ impl SignIn {
             .configure(&near)
             .profile_name(profile)
             .build();
+        if let Err(CredentialsError::CredentialsNotLoaded(_)) = keys.provide_credentials().await {
+            return Err(Fault::new(
+                FaultKind::Permanent,
+                format!("there is no AWS profile named {profile}, or it has no credentials"),
+            ));
+        }
         Ok(config.into_builder().credentials_provider(SharedCredentialsProvider::new(keys)).build())
     }
 }

@@ -6,7 +6,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_secretsmanager::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_secretsmanager::operation::RequestId;
 use jiff::SignedDuration;
-use undrift_core::{Fault, FaultKind};
+use undrift_core::{Fault, FaultKind, causes, root_cause};
 
 /// Sorts an error for the retry rules, and words it as one sentence.
 pub fn fault<E>(action: &str, resource: &str, error: &SdkError<E>) -> Fault
@@ -68,10 +68,9 @@ fn kind(status: u16, code: &str) -> FaultKind {
 }
 
 fn unanswered<E: Error + 'static>(action: &str, resource: &str, error: &SdkError<E>) -> Fault {
-    let chain = || std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
-    let root = chain().last().map(ToString::to_string).unwrap_or_default();
+    let root = root_cause(error);
     let transient = |message: String| Fault::new(FaultKind::Transient, message);
-    match (chain().find_map(|error| error.downcast_ref::<CredentialsError>()), error) {
+    match (causes(error).find_map(|error| error.downcast_ref::<CredentialsError>()), error) {
         (Some(CredentialsError::CredentialsNotLoaded(_)), _) => transient(
             "no AWS credentials were found: sign in, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
                 .into(),

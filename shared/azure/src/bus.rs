@@ -19,11 +19,11 @@ use azure_messaging_servicebus::service_bus::{
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
-use undrift_core::{Fault, FaultKind};
+use undrift_core::{Fault, FaultKind, causes};
 use undrift_engine::ports::{Clock, SystemClock};
 
 use crate::Session;
-use crate::fault::{Failure, chain};
+use crate::fault::Failure;
 use crate::session::Endpoint;
 
 const SCOPE: &str = "https://servicebus.azure.net/.default";
@@ -52,7 +52,7 @@ pub struct Locked {
 }
 
 fn fault(error: &legacy::Error) -> Fault {
-    let relayed = chain(error).find_map(|it| it.downcast_ref::<Fault>()).cloned();
+    let relayed = causes(error).find_map(|it| it.downcast_ref::<Fault>()).cloned();
     relayed.unwrap_or_else(|| {
         Fault::new(FaultKind::Transient, format!("a call to Service Bus failed ({error})"))
     })

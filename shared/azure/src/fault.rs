@@ -1,12 +1,10 @@
 //! The one place where an SDK error becomes a [`Fault`].
 
-use std::error::Error;
-
 use azure_core::error::ErrorKind;
 use azure_core::http::headers::{HeaderName, RETRY_AFTER};
 use jiff::SignedDuration;
 use serde_json::Value;
-use undrift_core::{Fault, FaultKind, Text};
+use undrift_core::{Fault, FaultKind, Text, causes, root_cause};
 
 /// A failed call, with what an adapter needs to tell an answer from a failure.
 #[derive(Debug)]
@@ -31,16 +29,6 @@ pub fn fault(action: &str, resource: &str, error: &azure_core::Error) -> Fault {
 
 pub(crate) fn permanent(message: impl Into<Text>) -> Fault {
     Fault::new(FaultKind::Permanent, message)
-}
-
-pub(crate) fn chain<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |error| (*error).source())
-}
-
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    chain(error).last().map(ToString::to_string).unwrap_or_default()
 }
 
 impl Failure {
@@ -119,7 +107,7 @@ fn kind(status: u16, code: &str) -> FaultKind {
 }
 
 fn unanswered(action: &str, resource: &str, error: &azure_core::Error) -> Fault {
-    if let Some(fault) = chain(error).find_map(|it| it.downcast_ref::<Fault>()) {
+    if let Some(fault) = causes(error).find_map(|it| it.downcast_ref::<Fault>()) {
         return fault.clone();
     }
     let message = match error.kind() {

@@ -19,9 +19,9 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use undrift_core::{Fault, FaultKind, Text};
+use undrift_core::{Fault, FaultKind, Text, root_cause};
 
-use crate::fault::{permanent, root_cause};
+use crate::fault::permanent;
 
 /// Marks undrift's own calls in a vault's audit log, at the start of the user agent.
 pub(crate) const APP: &str = "undrift";

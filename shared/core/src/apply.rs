@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     Baseline, Cause, Channel, Concern, Condition, Delay, Event, Fault, FaultKind, Hold, Incident,
-    Intent, Lease, Mandate, Next, Nonce, Observation, Parked, Plan, Policy, Record, Step, Work,
-    Write, plan,
+    Intent, Lease, Mandate, Next, Nonce, Observation, Origin, Parked, Plan, Policy, Record, Step,
+    Work, Write, plan,
 };
 
 /// How often a repair that the mass guard holds is looked at if nobody resumes.
@@ -20,6 +20,8 @@ pub struct Turn {
     /// When the observation began.
     pub now: Timestamp,
     pub job: Nonce,
+    pub origin: Origin,
+    pub queued: Timestamp,
     /// What the worker takes if there is work.
     pub lease: Lease,
     /// Becomes the redrive token, or the jitter.
@@ -44,7 +46,7 @@ impl Record {
         }
         self.doubted = None;
         if plan.sighted {
-            self.take_in(policy, &plan, seen, now);
+            self.take_in(policy, &plan, seen, turn);
         }
         let mut incident = self.incident_at(Some(seen).filter(|_| plan.sighted), now);
         match plan.step {

@@ -1,5 +1,7 @@
 //! A failed call, reduced to what the retry rules need.
 
+use std::error::Error;
+
 use jiff::SignedDuration;
 
 use crate::Text;
@@ -29,8 +31,33 @@ pub enum FaultKind {
     Permanent,
 }
 
+/// An error, and each that it wraps.
+pub fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<Text>) -> Self {
         Self { kind, message: message.into(), retry_after: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("outer")]
+    struct Outer(#[source] Fault);
+
+    #[test]
+    fn the_root_cause_is_the_innermost_error() {
+        assert_eq!(root_cause(&Outer(Fault::new(FaultKind::Denied, "inner"))), "inner");
     }
 }

@@ -11,7 +11,7 @@ use crate::Text;
 pub const VERSION: u64 = 1;
 
 /// The largest event or job that is read.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::phrase;
 use crate::{
-    Actor, Aspect, Cause, Channel, Drift, Hold, Identity, Pause, Record, Retirement, Revival, Text,
-    VersionId, duration,
+    Actor, Aspect, Cause, Channel, Drift, Hold, Identity, Origin, Pause, Record, Retirement,
+    Revival, Text, VersionId, duration,
 };
 
 /// History lives in the record, so it is bounded. The logs hold the rest.
@@ -100,7 +100,7 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repair {
     pub identity: Identity,
-    /// From the first sight of the trouble.
+    /// From the first sight of the trouble, or the queueing of its job if that was earlier.
     pub took: SignedDuration,
     /// Who deleted or changed it.
     pub by: Option<Box<Actor>>,
@@ -108,6 +108,9 @@ pub struct Repair {
     /// The version that was made current again.
     pub version: Option<VersionId>,
     pub put_back: BTreeSet<Aspect>,
+    /// What had queued the job that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 impl Repair {

@@ -109,7 +109,10 @@ impl Record {
             self.sight.iter_mut().for_each(|sight| sight.down = down);
             return;
         };
-        let revived = self.incident().is_some_and(|incident| incident.down_since.is_some());
+        // Where a deletion is only reported, what it took is a removal like any other.
+        let revived = self
+            .incident()
+            .is_some_and(|it| it.down_since.is_some() && (!self.watched || it.has_written()));
         let same = self.sight.take().filter(|sight| sight.identity == secret.identity);
         let before = same.map(|sight| sight.differences).unwrap_or_default();
         let ours = |baseline: &&mut Baseline| baseline.identity == secret.identity;

@@ -221,7 +221,11 @@ fn body(event: &Event, at: Timestamp) -> (Vec<String>, &'static str) {
                 _ => (body, "status"),
             }
         }
-        Event::Retired { retirement: Retirement::Command { .. }, .. } | Event::Namesake { .. } => {
+        Event::Retired { retirement: Retirement::Command { .. }, .. } => {
+            let advice = "A deletion will stand. If that is not meant, `undrift retire --undo` protects it again.";
+            (vec![sentence(event), advice.to_owned()], "history")
+        }
+        Event::Namesake { .. } => {
             let advice = "A deletion will stand until the retirement is undone.".to_owned();
             (vec![sentence(event), advice], "retire --undo")
         }

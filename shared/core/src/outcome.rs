@@ -7,18 +7,13 @@ use jiff::Timestamp;
 
 use crate::{
     Aspect, Baseline, Condition, Drift, Event, Incident, Mended, Observation, Plan, Policy, Record,
-    Repair, Retirement, Revival, Secret, Step,
+    Repair, Retirement, Revival, Secret, Step, Turn,
 };
 
 impl Record {
     /// Notes what a believed observation shows to have happened since the last one.
-    pub(crate) fn take_in(
-        &mut self,
-        policy: &Policy,
-        plan: &Plan,
-        seen: &Observation,
-        now: Timestamp,
-    ) {
+    pub(crate) fn take_in(&mut self, policy: &Policy, plan: &Plan, seen: &Observation, turn: Turn) {
+        let now = turn.now;
         let known = self.sight.as_ref().map(|sight| sight.identity.clone());
         let retired = matches!(self.condition, Condition::Retired(_));
         self.learn(policy, seen, now);
@@ -49,7 +44,7 @@ impl Record {
             self.baseline.as_ref().is_some_and(|known| known.identity != secret.identity);
         if plan.step.ends_repair() && !(stranger && matches!(plan.step, Step::Retire(_))) {
             let was_down = self.incident().is_some_and(|incident| incident.down_since.is_some());
-            self.close_repair(secret, now);
+            self.close_repair(secret, turn);
             self.acquit(secret, was_down, now);
         }
         if let Some(baseline) = &plan.follow {
@@ -65,7 +60,7 @@ impl Record {
     }
 
     /// Announces how an incident ended, and leaves a clean one for whatever routine work follows.
-    fn close_repair(&mut self, live: &Secret, now: Timestamp) {
+    fn close_repair(&mut self, live: &Secret, Turn { now, origin, queued, .. }: Turn) {
         let Some(incident) = self.incident() else { return };
         let Mended { revival, value, put_back, .. } = incident.mended.clone();
         let needed_a_person = matches!(self.condition, Condition::Parked(_));
@@ -77,7 +72,8 @@ impl Record {
         if wrote {
             let repair = Box::new(Repair {
                 identity: live.identity.clone(),
-                took: now.duration_since(incident.down_since.unwrap_or(incident.opened)),
+                took: now
+                    .duration_since(incident.down_since.unwrap_or(incident.opened).min(queued)),
                 by: if revival.is_some() {
                     self.deleted_by.clone()
                 } else {
@@ -86,6 +82,7 @@ impl Record {
                 version: live.version.clone().filter(|_| value),
                 put_back,
                 revival,
+                origin: Some(origin),
             });
             let event = match repair.revival {
                 Some(Revival::Recovered) => Event::Restored(repair),

@@ -81,15 +81,6 @@ impl Selection {
         self.on_delete == OnDelete::Report
     }
 
-    fn only_report(&mut self) {
-        self.on_delete = OnDelete::Report;
-        for mode in [&mut self.on_value_change, &mut self.on_config_change] {
-            if *mode == OnChange::Revert {
-                *mode = OnChange::Report;
-            }
-        }
-    }
-
     fn by(by: Selector, rule: &Rule) -> Self {
         Self {
             by,
@@ -150,9 +141,26 @@ impl Policy {
     /// Selects a secret on its own name and tags: the first matching rule, else a
     /// requirement, else the tag.
     pub fn select(&self, id: &SecretId, tags: &Tags) -> Result<Selection, Unselected> {
+        self.choose(id, tags).map(|selection| self.restrain(selection))
+    }
+
+    /// Applies `report_only`, which has no say in what is selected.
+    fn restrain(&self, mut selection: Selection) -> Selection {
+        if self.config.report_only {
+            selection.on_delete = OnDelete::Report;
+            for mode in [&mut selection.on_value_change, &mut selection.on_config_change] {
+                if *mode == OnChange::Revert {
+                    *mode = OnChange::Report;
+                }
+            }
+        }
+        selection
+    }
+
+    fn choose(&self, id: &SecretId, tags: &Tags) -> Result<Selection, Unselected> {
         let rules = &self.config.protect;
         let required = self.requirement(id).cloned();
-        let mut selection = match self.config.rule_for(id, tags) {
+        let selection = match self.config.rule_for(id, tags) {
             Some(position) => Selection::by(Selector::Rule(position), &rules[position - 1]),
             None if required.is_some() => Selection::by(Selector::Requirement, &Rule::default()),
             None => read_tag(tags)?,
@@ -160,9 +168,7 @@ impl Policy {
         if !self.reach.covers(id) {
             return Err(Unselected::OutsidePrefix);
         }
-        if self.config.report_only {
-            selection.only_report();
-        }
+
         let matters =
             |key: &str| key == TAG || rules.iter().any(|rule| rule.tags.contains_key(key));
         let mut tags = tags.clone();
@@ -181,7 +187,7 @@ impl Policy {
     }
 
     /// Without one there are no snapshots, and only a scheduled deletion can be undone.
-    pub fn sealing_key(&self) -> Option<Text> {
+    pub(crate) fn sealing_key(&self) -> Option<Text> {
         self.reach.key.clone().or_else(|| self.config.escrow.kms_key.clone())
     }
 
@@ -193,16 +199,16 @@ impl Policy {
     ///
     /// A tag that vanishes never weakens protection, because tools edit tags by removing and
     /// adding them. Of changes to tags, only `undrift=off` ends it, and only where the tag gave it.
-    pub fn reselect(
+    pub(crate) fn reselect(
         &self,
         id: &SecretId,
         remembered: &Tags,
         seen: &Tags,
     ) -> Result<Selection, Unselected> {
-        if let Ok(selection) = self.select(id, seen)
+        if let Ok(selection) = self.choose(id, seen)
             && selection.on_delete == OnDelete::Repair
         {
-            return Ok(selection);
+            return Ok(self.restrain(selection));
         }
         let mut both = remembered.clone();
         both.extend(seen.clone());

@@ -227,7 +227,7 @@ impl Record {
     }
 
     /// The pause, of this secret or of all, that holds writes the longest.
-    pub fn held_by<'a>(&'a self, policy: &'a Policy, now: Timestamp) -> Option<&'a Pause> {
+    pub(crate) fn held_by<'a>(&'a self, policy: &'a Policy, now: Timestamp) -> Option<&'a Pause> {
         let pauses = self.pause.iter().chain(&policy.pause);
         pauses.filter(|pause| now < pause.until).max_by_key(|pause| pause.until)
     }

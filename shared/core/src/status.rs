@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Delay, Deposit, Difference, Hold, Identity, Incident, ParkReason, Pause, Policy,
-    Record, SecretId, Terraform, Text, VersionId, duration, notice,
+    Condition, Delay, Deposit, Difference, Drift, Hold, Identity, Incident, ParkReason, Pause,
+    Policy, Record, SecretId, Terraform, Text, VersionId, duration, notice,
 };
 
 /// In the order in which they need attention.
@@ -61,7 +61,7 @@ pub struct Status {
     pub attempts: u32,
     pub next_attempt: Option<Timestamp>,
     pub pause: Option<Pause>,
-    /// The command that a parked secret waits for.
+    /// The command that would end a parking, a pause or a drift.
     pub next_command: Option<String>,
     /// This and `snapshots` are given only when one secret is asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -178,7 +178,8 @@ impl Record {
             Condition::Parked(parked) => (State::Parked, Some(parked.cause.to_string())),
             Condition::Retired(retirement) => (State::Retired, Some(retirement.to_string())),
             Condition::Repairing(incident) => {
-                let (state, cause) = progress(incident, self.held_by(policy, now));
+                let (state, cause) =
+                    progress(incident, self.held_by(policy, now), self.lease.is_some());
                 (state, Some(cause))
             }
             Condition::Untracked | Condition::Unchecked => {
@@ -206,8 +207,6 @@ impl Record {
             Condition::Parked(parked) => Some(parked.cause.reason),
             _ => None,
         };
-        let command =
-            |reason| format!("undrift {} {}", notice::advice(reason).1, self.secret.as_argument());
         Status {
             name: self.secret.clone(),
             state,
@@ -228,8 +227,25 @@ impl Record {
                 .filter(|next| next.why != Delay::MassGuard)
                 .map(|next| next.at),
             pause: self.held_by(policy, now).cloned(),
-            next_command: park_reason.map(command),
+            next_command: self.next_command(state, now),
         }
+    }
+
+    fn next_command(&self, state: State, now: Timestamp) -> Option<String> {
+        let own_pause = self.pause.as_ref().is_some_and(|pause| now < pause.until);
+        let command = match (&self.condition, state) {
+            (Condition::Parked(parked), _) => notice::advice(parked.cause.reason).1,
+            (_, State::Paused) if own_pause => "resume",
+            (_, State::Paused) => return Some("undrift resume".to_owned()),
+            (
+                Condition::Drifted(
+                    Drift::Deleted | Drift::DeletedBeforeFirstSight | Drift::Differs { .. },
+                ),
+                State::Drifted,
+            ) => "restore",
+            _ => return None,
+        };
+        Some(format!("undrift {command} {}", self.secret.as_argument()))
     }
 
     fn escrow_state(&self, policy: &Policy) -> EscrowState {
@@ -291,7 +307,7 @@ impl Record {
     }
 }
 
-fn progress(incident: &Incident, pause: Option<&Pause>) -> (State, String) {
+fn progress(incident: &Incident, pause: Option<&Pause>, leased: bool) -> (State, String) {
     let repairing = |cause: &str| (State::Repairing, cause.to_owned());
     let paused = |hold: &Hold| (State::Paused, format!("a repair is owed, and is held {hold}"));
     match (incident.next.map(|next| next.why), pause, &incident.last_fault) {
@@ -305,7 +321,8 @@ fn progress(incident: &Incident, pause: Option<&Pause>) -> (State, String) {
         }
         (Some(Delay::Grace), ..) => repairing("it is gone; waiting in case a deploy replaces it"),
         (Some(Delay::Backoff), _, Some(fault)) => repairing(fault.as_str()),
-        _ => repairing("a repair is under way"),
+        _ if leased => repairing("a repair is under way"),
+        _ => repairing("a job is queued for it, and has not been taken yet"),
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Overview {
     /// What the last sweep could not list, by the prefix of its names.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unlisted: BTreeMap<String, Gap>,
+    /// The secrets that a job should have come for, or a message gone out about, three periods ago.
+    #[serde(skip)]
+    pub overdue: Vec<SecretId>,
 }
 
 /// Work that has been asked for and is not finished, parked or paused.
@@ -53,8 +56,14 @@ impl Engine {
     pub async fn overview(&self, only: Option<&SecretId>) -> Result<Overview, Error> {
         // The sweep's time is read first: it must not vouch for a record read before its doubt.
         let (policy, coverage) = futures::try_join!(self.policy(), self.coverage())?;
-        let mut secrets = Vec::new();
+        let (mut secrets, mut overdue) = (Vec::new(), Vec::new());
         self.visit(only, |secret, record| {
+            if record
+                .as_ref()
+                .is_ok_and(|it| it.is_overdue(&policy.config, coverage.shelf_life(), self.now()))
+            {
+                overdue.push(secret.clone());
+            }
             secrets.push(match record {
                 Ok(record) => Status {
                     terraform: only.and_then(|_| self.latest_terraform(&record)),
@@ -72,6 +81,7 @@ impl Engine {
         secrets.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
         Ok(Overview {
             secrets,
+            overdue,
             last_sweep: coverage.swept,
             sweeping: coverage
                 .swept

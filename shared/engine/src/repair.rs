@@ -187,7 +187,14 @@ impl Worker<'_> {
     fn turn(&self, now: Timestamp) -> Turn {
         let random = self.engine.ports.clock.random();
         let lease = Lease { until: now + self.engine.host.lease, ..self.lease() };
-        Turn { now, job: self.job.id, lease, random }
+        Turn {
+            now,
+            job: self.job.id,
+            origin: self.job.origin,
+            queued: self.job.queued,
+            lease,
+            random,
+        }
     }
 
     /// Logs the history written after entry number `since`, and the job's end.

@@ -1,11 +1,12 @@
 //! Posting to Slack, Teams or any other webhook.
 
-use std::error::Error;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use undrift_core::{Fault, FaultKind, Notice, format};
+use undrift_core::{Fault, FaultKind, Notice, format, root_cause};
 
+/// Not a key of the configuration, which is made to be shared and pushed.
+const VARIABLE: &str = "UNDRIFT_WEBHOOK_URL";
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Where the workflows of Teams take their posts.
 const TEAMS: [&str; 3] = [".logic.azure.com", ".api.powerplatform.com", ".webhook.office.com"];
@@ -28,6 +29,13 @@ impl Webhook {
                 refuse(format!("TLS cannot be set up ({})", root_cause(&error)))
             })?,
         })
+    }
+
+    /// The one that `UNDRIFT_WEBHOOK_URL` names, if it is set.
+    pub fn from_environment() -> Result<Option<Self>, Fault> {
+        let url = std::env::var(VARIABLE).ok().filter(|url| !url.is_empty());
+        let named = |fault: Fault| Fault::new(fault.kind, format!("{VARIABLE}: {fault}"));
+        url.as_deref().map(Self::new).transpose().map_err(named)
     }
 
     /// `place` is the account and region, or the vault.
@@ -66,11 +74,6 @@ fn body(host: &str, mut fields: Value, text: &str) -> Value {
         text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
     fields["text"] = format!("```\n{text}\n```").into();
     fields
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -118,7 +118,7 @@ class Estate:
 
     def undrift(self, name: str, **more: str) -> Function:
         program = self.site.functions / f"unzipped/undrift-{name}/bootstrap"
-        # As the template names the runtime's bundle. No call here uses TLS, and it is loaded anyway.
+        # The template names the runtime's bundle so. It is loaded, though no call here uses TLS.
         roots = {"SSL_CERT_FILE": str(ssl.get_default_verify_paths().cafile)}
         return Function([str(program)], self.environment | roots | more)
 

@@ -12,6 +12,9 @@ fn resources() -> Value {
     let rule =
         "/g/providers/Microsoft.EventHub/namespaces/Undrift-Audit/authorizationRules/diagnostics";
     let setting = json!({ "properties": { "eventHubAuthorizationRuleId": rule, "logs": [{ "category": "AuditEvent", "enabled": true }] } });
+    let alert = |actions| json!({ "properties": { "enabled": true, "actions": actions } });
+    let (on_metric, on_logs) =
+        (alert(json!([{ "actionGroupId": GROUP }])), alert(json!({ "actionGroups": [GROUP] })));
     let function =
         |name| json!({ "name": format!("undrift/{name}"), "properties": { "isDisabled": false } });
     json!({
@@ -21,7 +24,10 @@ fn resources() -> Value {
     SETTINGS: { "value": [setting] },
     SITE: { "properties": { "state": "Running" } },
     FUNCTIONS: { "value": (["audit", "grid", "repair", "sweep", "sweep-now"].map(function)) },
-    ALERT: { "properties": { "enabled": true, "actions": [{ "actionGroupId": GROUP }] } },
+    "/g/providers/Microsoft.Insights/metricAlerts/undrift-parked": on_metric,
+        "/g/providers/Microsoft.Insights/metricAlerts/undrift-dead-letters": on_metric,
+        "/g/providers/Microsoft.Insights/scheduledQueryRules/undrift-overdue-work": on_logs,
+        ALERT: on_logs,
     GROUP: { "properties": { "enabled": true, "smsReceivers": [], "emailReceivers": [{ "status": "Enabled" }] } },
     })
 }
@@ -30,7 +36,7 @@ const SETTINGS: &str =
     "/g/providers/Microsoft.KeyVault/vaults/pay/providers/Microsoft.Insights/diagnosticSettings";
 const SITE: &str = "/g/providers/Microsoft.Web/sites/undrift";
 const FUNCTIONS: &str = "/g/providers/Microsoft.Web/sites/undrift/functions";
-const ALERT: &str = "/g/providers/Microsoft.Insights/metricAlerts/undrift-parked";
+const ALERT: &str = "/g/providers/Microsoft.Insights/scheduledQueryRules/undrift-silent-sweep";
 const GROUP: &str = "/g/providers/Microsoft.Insights/actionGroups/undrift";
 
 #[tokio::test]
@@ -68,7 +74,7 @@ async fn doctor_finds_each_break() {
             "subscribers",
             "reach nobody",
         ),
-        (ALERT, "/properties/enabled", json!(false), "subscribers", "reach nobody"),
+        (ALERT, "/properties/enabled", json!(false), "subscribers", "reach nobody: silent-sweep;"),
     ] {
         let mut broken = resources();
         *broken[id].pointer_mut(pointer).unwrap() = value;
@@ -88,12 +94,14 @@ async fn a_drill_passes_by_the_sweep_and_leaves_nothing_in_the_vault() {
     app.shell.run("drill --vault pay").fails_with(&["secrets/setSecret", "denied"]);
     let own = ["setSecret/action", "delete", "purge/action"]
         .map(|it| format!("Microsoft.KeyVault/vaults/secrets/{it}"));
-    app.operator
-        .send("PATCH", &json!({ "actions": ([actions(&["read"]), own.to_vec()].concat()) }));
+    let grant = |own: &[String]| {
+        app.operator.send("PATCH", &json!({ "actions": ([&actions(&["read"]), own].concat()) }))
+    };
+    grant(&own);
 
     let drill = app.shell.spawn("drill --vault pay --json");
     let canary = until("the canary's deletion", async || {
-        Some(app.vault.call("GET /secrets")[0].take()).filter(|it| it["state"] == "deleted")
+        Some(app.vault.call("GET /secrets")[0].clone()).filter(|it| it["state"] == "deleted")
     })
     .await;
     assert!(app.tick());
@@ -103,6 +111,10 @@ async fn a_drill_passes_by_the_sweep_and_leaves_nothing_in_the_vault() {
         app.vault.item(&format!("secrets/{}", canary["name"].as_str().unwrap()))["state"],
         "gone"
     );
+
+    grant(&own[..1]);
+    let result = app.shell.run("drill --json").exits(1).json();
+    assert_eq!((&result["passed"], &result["cleaned_up"]), (&json!(false), &json!(false)));
 }
 
 #[tokio::test]

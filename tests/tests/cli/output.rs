@@ -55,7 +55,14 @@ async fn a_first_ten_minutes() {
     text += &starter;
     text += &transcript(
         &desk.shell,
-        &["plan", "plan --match prod/l* --json", "run --once", "doctor", "drill --vault pay"],
+        &[
+            "plan",
+            "plan --match prod/l* --json",
+            "run --once",
+            "status prod/old",
+            "doctor",
+            "drill --vault pay",
+        ],
     );
     steadily(|| insta::assert_snapshot!(text));
 }
@@ -84,6 +91,7 @@ async fn a_page_at_night() {
         &[
             "dlq redrive prod/db",
             "run --once",
+            "restore prod/db",
             "history prod/db",
             "pause --for 1h --reason migration",
             "resume",

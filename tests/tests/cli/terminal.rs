@@ -13,6 +13,7 @@ const ESCAPE: char = '\u{1b}';
 #[tokio::test]
 async fn colour_and_progress_are_only_for_a_terminal() {
     let mut desk = Desk::new().await;
+    desk.shell.run("run --once").exits(0);
     let shown = desk.shell.run_on_terminal("sweep", "").exits(0).stdout;
     assert!(shown.contains("\u{1b}[32mhealthy") && shown.contains("sweeping"), "{shown:?}");
     let piped = desk.shell.run("sweep").exits(0);
@@ -25,6 +26,12 @@ async fn colour_and_progress_are_only_for_a_terminal() {
 #[tokio::test]
 async fn what_cannot_be_undone_is_asked_about_first() {
     let (desk, _) = Desk::with_escrow("").await;
+    desk.account.schedule_deletion(DB).await;
+    desk.proxy.answer("RestoreSecret", Answer::Error(400, "InvalidParameterException"));
+    desk.shell.run("run --once").exits(1);
+    // What would be refused is refused without a question.
+    desk.shell.run("retire prod/bd --forget").fails_with(&["no record"]);
+    desk.shell.run("restore prod/db --version 1").fails_with(&["escrow holds no version"]);
     let before = desk.shell.status(DB);
     let restore = format!("restore prod/db --version {}", before["version"].as_str().unwrap());
     for line in ["retire prod/db --forget", &restore, "dlq drop --all"] {
@@ -103,7 +110,14 @@ async fn the_profile_and_region_flags_outrank_the_environment() {
     };
     assert_eq!([first(""), first("--profile other")], [DB, "theirs"]);
     assert!(first("--region eu-west-1").is_null());
-    desk.shell.run("plan --profile absent").fails_with(&["absent"]);
+    desk.shell.run("plan --profile absent").fails_with(&["no AWS profile named absent"]);
+}
+
+#[test]
+fn a_table_is_wrapped_to_a_terminals_width() {
+    let shown =
+        Shell::with(vec![("NO_COLOR", "1".into())]).run_on_terminal("demo", "").exits(0).stdout;
+    assert_eq!(shown.lines().find(|line| line.trim_end().chars().count() > 80), None);
 }
 
 #[test]

@@ -61,6 +61,19 @@ async fn each_break_in_the_wiring_is_found() {
         stack.shell.complains_of(check, &["is disabled", &format!("enable-rule --name {name}")]);
         stack.call("events", "AWSEvents.EnableRule", &json!({ "Name": name }));
     }
+    let rule = stack.resource("SecretEvents");
+    stack.call("events", "AWSEvents.RemoveTargets", &json!({ "Rule": rule, "Ids": ["intake"] }));
+    stack.shell.complains_of("event-rule", &["has no target"]);
+    let intake = format!(
+        "arn:aws:lambda:us-east-1:{}:function:{}",
+        stack.account.id,
+        stack.resource("Intake")
+    );
+    stack.call(
+        "events",
+        "AWSEvents.PutTargets",
+        &json!({ "Rule": rule, "Targets": [{ "Id": "intake", "Arn": intake }] }),
+    );
     stack.set_trigger(false).await;
     stack.shell.complains_of("trigger", &["nothing is repaired", stack.resource("RepairTrigger")]);
     stack.set_trigger(true).await;
@@ -90,21 +103,21 @@ async fn each_break_in_the_wiring_is_found() {
     stack.shell.complains_of("subscribers", &["no subscription is confirmed"]);
 }
 
-/// Changes one field of what the last sweep wrote.
-async fn edit_sweep(stack: &Deployment, pointer: &str, value: &str) {
+/// Changes a document of the ledger.
+async fn edit(stack: &Deployment, id: &str, change: impl FnOnce(&mut Value)) {
     let (client, table) =
         (aws_sdk_dynamodb::Client::new(&stack.account.sdk()), stack.resource("Ledger"));
     let mut item = client
         .get_item()
         .table_name(table)
-        .key("id", S("sweep".into()))
+        .key("id", S(id.into()))
         .send()
         .await
         .unwrap()
         .item
         .unwrap();
     let mut body: Value = item["body"].as_s().unwrap().parse().unwrap();
-    *body.pointer_mut(pointer).unwrap() = value.into();
+    change(&mut body);
     item.insert("body".into(), S(body.to_string()));
     client.put_item().table_name(table).set_item(Some(item)).send().await.unwrap();
 }
@@ -115,10 +128,17 @@ async fn each_gap_in_the_protection_is_found() {
     let proxy = Proxy::to(&stack.account.endpoint);
     stack.shell.environment.push(("AWS_ENDPOINT_URL_SECRETS_MANAGER", proxy.endpoint.clone()));
     let (shell, account) = (&stack.shell, &stack.account);
-    edit_sweep(&stack, "/coverage/swept", "2026-01-01T00:00:00Z").await;
+    edit(&stack, "sweep", |it| it["coverage"]["swept"] = "2026-01-01T00:00:00Z".into()).await;
     shell.complains_of("sweep", &["the last sweep to finish began", "undrift sweep"]);
     shell.run("sweep").exits(0);
-    edit_sweep(&stack, "/sweeper/version", "0.0.1").await;
+    edit(&stack, "secret#prod/db", |it| it["doubted"] = "2026-01-01T00:00:00Z".into()).await;
+    shell.complains_of("jobs", &["prod/db", "repair function's log"]);
+    shell.run("sweep").exits(0);
+    shell.run("retire prod/db").exits(0);
+    shell.complains_of("scope", &["no secret is protected"]);
+    shell.run("retire prod/db --undo").exits(0);
+    shell.run("sweep").exits(0);
+    edit(&stack, "sweep", |it| it["sweeper"]["version"] = "0.0.1".into()).await;
     shell.complains_of("version", &["by 0.0.1", env!("CARGO_PKG_VERSION")]);
     shell.run("sweep").exits(0);
 

@@ -33,6 +33,11 @@ async fn it_says_what_brought_the_canary_back_and_touches_nothing_else() {
         let drill = stack.shell.spawn("drill --json");
         let canary = deleted_canary(&stack).await;
         if cause == "event" {
+            // The event of its creation comes late, and the drill is not taken in by it.
+            stack.publish(&json!({ "eventName": "CreateSecret", "requestParameters": { "name": canary.name() } }));
+            until("a second deletion", async || (tap.count("DeleteSecret") == 2).then_some(()))
+                .await;
+            deleted_canary(&stack).await;
             stack.publish_deletion(canary.name().unwrap(), canary.arn().unwrap());
         } else {
             stack.invoke("Sweep", &json!({})).await;
@@ -48,7 +53,8 @@ async fn it_says_what_brought_the_canary_back_and_touches_nothing_else() {
     }
     let mut operations = tap.seen();
     operations.retain(|it| !["DescribeSecret", "GetResourcePolicy"].contains(&it.as_str()));
-    assert_eq!(operations, ["CreateSecret", "DeleteSecret", "DeleteSecret"].repeat(2));
+    operations.dedup();
+    assert_eq!(operations, ["CreateSecret", "DeleteSecret"].repeat(2));
     assert!(
         tap.requests("DeleteSecret")
             .iter()
@@ -82,9 +88,16 @@ async fn it_fails_clearly_and_cleans_up_whatever_stops_it() {
     stack.publish_deletion(canary.name().unwrap(), canary.arn().unwrap());
     assert!(drill.end().exits(1).stdout.contains("the canary is parked: denied"));
 
-    stack.shell.write("undrift.toml", file + "report_only = true");
+    stack.shell.write("undrift.toml", format!("{file}report_only = true"));
     stack.shell.run("config push").exits(0);
-    assert!(stack.shell.run("drill").exits(1).stdout.contains("report_only"));
+    stack.shell.run("drill").fails_with(&["report_only"]);
+    stack.shell.write("undrift.toml", file + "[[protect]]\non_delete = 'report'");
+    assert!(
+        stack.shell.run("config push").exits(0).stdout.contains("Changed: protect, report_only.")
+    );
+    assert!(stack.shell.run("drill").exits(1).stdout.contains("only reported"));
+    stack.shell.run("pause --for 1h --reason migration").exits(0);
+    stack.shell.run("drill").fails_with(&["undrift resume", "migration"]);
     stack.shell.run("sweep").exits(0);
     assert_eq!(canaries(&stack).await, []);
 }

@@ -1,4 +1,4 @@
-//! The optional parts of the template: the webhook and the dashboard.
+//! The optional parts of the template: the webhook and the dashboard; and a stack with no local file.
 
 use serde_json::{Value, json};
 use undrift_tests::account::Account;
@@ -67,4 +67,27 @@ async fn notices_and_alarms_reach_the_webhook_and_its_url_reaches_no_log() {
         "the relay's log or error",
         stack.log_lines("RelayLogs").concat() + &failure.to_string(),
     );
+}
+
+#[tokio::test]
+async fn a_pause_needs_no_file_and_is_not_stopped_by_a_bad_one() {
+    let stack = Deployment::new(RARE_SWEEPS, "[[protect]]").await;
+    let (shell, flag) = (&stack.shell, format!("--deployment undrift-{}", stack.account.id));
+    stack.enrolled("prod/db", MARKER).await;
+    shell.write("undrift.toml", "[[protect]]\non_delete = 'reprot'");
+    assert!(
+        shell
+            .run(&format!("pause --for 1h --reason now {flag}"))
+            .exits(0)
+            .stderr
+            .contains("reprot")
+    );
+    shell.run(&format!("config push {flag}")).fails_with(&["reprot"]);
+
+    std::fs::remove_file(shell.path("undrift.toml")).unwrap();
+    assert_eq!(shell.run(&format!("status --json {flag}")).json()["pause"]["reason"], "now");
+    shell.run(&format!("config push {flag}")).fails_with(&["no undrift.toml"]);
+    // In the wrong folder, nothing starts a second engine.
+    shell.run("sweep").fails_with(&["give --deployment"]);
+    assert!(!shell.path("undrift.db").exists());
 }

@@ -114,10 +114,6 @@ impl Case<'_> {
                 OnChange::Follow
             };
             let verdict = match (difference, mode) {
-                // Where a deletion is only reported, what it took is a change like any other.
-                (Difference::Stripped, OnChange::Follow) if !undoes_deletions => {
-                    &mut verdicts.follow
-                }
                 (Difference::Stripped, _) if can_write && undoes_deletions => {
                     &mut verdicts.put_back
                 }

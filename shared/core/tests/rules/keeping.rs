@@ -55,3 +55,24 @@ fn a_snapshot_shows_its_version_and_not_its_bytes() {
     let shown = format!("{:?}", Snapshot { version: Some(version("v1")), sealed: vec![77] });
     assert!(shown.contains("v1") && !shown.contains("77"), "{shown}");
 }
+
+#[test]
+fn a_held_repair_names_the_resume_that_ends_its_hold() {
+    let mut bench = Bench::new("");
+    bench.pause("1m");
+    bench.policy.pause =
+        Some(Pause { until: START + time("1h"), reason: "r".into(), by: "ann".into() });
+    bench.see(&secret().deleted());
+    assert_eq!(bench.status().next_command.unwrap(), "undrift resume db");
+    bench.pass("1m");
+    assert_eq!(bench.status().next_command.unwrap(), "undrift resume");
+}
+
+#[test]
+fn a_repair_is_under_way_only_once_a_worker_has_it() {
+    let mut bench = Bench::new("");
+    bench.record.ask_restore("ann".into(), None, START);
+    assert!(bench.status().cause.unwrap().as_str().contains("has not been taken"));
+    bench.see(&secret().deleted());
+    assert!(bench.status().cause.unwrap().as_str().contains("under way"));
+}

@@ -212,18 +212,37 @@ fn the_watch_tag_neither_repairs_nor_reads_a_value() {
 }
 
 #[test]
-fn what_a_deletion_took_is_put_back_only_where_deletions_are_undone() {
-    for (rule, asked, step) in [
-        ("on_config_change = 'follow'", false, "Work(Seal"),
-        ("on_config_change = 'report'", false, "Report(Differs"),
-        ("on_config_change = 'follow'", true, "Work(Write(Reapply"),
-    ] {
-        let mut bench = Bench::new(&format!("[[protect]]\non_delete = 'report'\n{rule}"));
-        bench.policy.quirks = VAULT;
-        bench.see(&Observation::Gone);
-        if asked {
-            bench.record.ask_restore("ann".into(), None, bench.now);
-        }
-        assert_is(&bench.plan(&secret().unset(&team()).live()).step, step);
-    }
+fn where_deletions_are_only_reported_what_one_took_is_a_plain_removal() {
+    let mut bench = Bench::new("report_only = true");
+    bench.policy.quirks = VAULT;
+    bench.see(&Observation::Gone);
+    assert_is(&bench.plan(&secret().unset(&team()).live()).step, "Wait{why:Settle");
+
+    bench.record.ask_restore("ann".into(), None, bench.now);
+    bench.see(&secret().deleted());
+    assert_is(&bench.conclude(&Ok(None), &secret().unset(&team()).live()), "Work(Write(Reapply");
+}
+
+#[test]
+fn a_repair_that_report_only_cuts_short_is_reported_and_never_healthy() {
+    let (mut bench, stripped) = (Bench::new(""), secret().unset(&Aspect::Policy).live());
+    bench.see(&secret().deleted());
+    bench.policy.config = Config::parse("report_only = true").unwrap().into();
+    assert_is(&bench.conclude(&Ok(None), &stripped), "Report(Differs");
+    bench.pass("1h");
+    assert_is(&bench.see(&stripped), "Report(Differs");
+}
+
+#[test]
+fn report_only_does_not_change_which_rule_selects() {
+    let rules = "report_only = true\n[[protect]]\ntags = { a = 'b' }\n[[protect]]\nescrow = false\non_value_change = 'revert'";
+    let mut tagged = secret();
+    tagged.tags.insert("a".into(), "b".into());
+    let bench = Bench::untracked(rules).enrol(tagged);
+    let selection = bench.plan(&secret().live()).selection.unwrap();
+    assert_eq!(
+        (selection.escrow, selection.only_watches(), selection.on_value_change),
+        (false, true, undrift_core::OnChange::Report)
+    );
+    assert_eq!(bench.policy.config.rules().collect::<Vec<_>>(), [1, 2]);
 }

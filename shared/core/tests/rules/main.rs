@@ -127,7 +127,14 @@ impl Bench {
 
     fn turn(&self) -> Turn {
         let lease = Lease { worker: Nonce(2), taken: self.now, until: self.now + time("90s") };
-        Turn { now: self.now, job: CARRIER, lease, random: Nonce(0) }
+        Turn {
+            now: self.now,
+            job: CARRIER,
+            origin: Origin::Event,
+            queued: self.now,
+            lease,
+            random: Nonce(0),
+        }
     }
 
     fn plan(&self, seen: &Observation) -> Plan {

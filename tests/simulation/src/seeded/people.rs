@@ -234,7 +234,7 @@ async fn operate(run: Rc<Run>, name: &'static str, deed: Deed, mut rng: Rng) {
     run.note(Line::Asked(name, deed));
     let pause = Pause { until: run.cloud.now() + PAUSE, reason: "a test".into(), by: operator() };
     loop {
-        match cloud.survive(command(&cloud, &engine, name, deed, pause.clone())).await {
+        match cloud.survive(Box::pin(command(&cloud, &engine, name, deed, pause.clone()))).await {
             None | Some(Err(Error::Fault(_) | Error::Contended(_))) => {
                 sleep(SignedDuration::from_secs(20)).await;
                 run.note(Line::Asked(name, deed));

@@ -176,3 +176,14 @@ async fn a_deployment_whose_workers_never_ran_is_overdue(manner: Manner) {
     }
     assert_eq!(world.cloud.metric(Metric::Overdue), [0, 0, 0, 3, 3]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_a_repair_took_counts_its_jobs_wait_in_the_queue() {
+    let mut world = protected(Aws).await;
+    world.next_sweep = None;
+    world.cloud.schedule_deletion(DB);
+    sweep(&world).await;
+    tokio::time::sleep(time("10m").unsigned_abs()).await;
+    world.pass("1s").await;
+    assert_eq!(world.cloud.metric(Metric::SecondsToRepair), [600]);
+}
