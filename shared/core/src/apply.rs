@@ -5,9 +5,9 @@ use std::mem::discriminant;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    Baseline, Cause, Channel, Concern, Condition, Delay, Event, Fault, FaultKind, Hold, Incident,
-    Intent, Lease, Mandate, Next, Nonce, Observation, Origin, Parked, Plan, Policy, Record, Step,
-    Work, Write, plan,
+    Baseline, Cause, Channel, Concern, Condition, Delay, Drift, Entry, Event, Fault, FaultKind,
+    Hold, Incident, Intent, Lease, Mandate, Next, Nonce, Observation, Origin, Parked, Plan, Policy,
+    Record, Step, Work, Write, plan,
 };
 
 /// How often a repair that the mass guard holds is looked at if nobody resumes.
@@ -65,9 +65,10 @@ impl Record {
             Step::Work(work) => {
                 self.sight.iter_mut().for_each(|sight| sight.down = None);
                 // Whatever it comes to after being brought back is news.
-                self.reported.take_if(|_| {
-                    matches!(work, Work::Write(Write::Recover { .. } | Write::Recreate))
-                });
+                let revives = matches!(work, Work::Write(Write::Recover { .. } | Write::Recreate));
+                if let Some(Drift::Deleted | Drift::Purged) = self.reported.take_if(|_| revives) {
+                    incident.down_since = self.last_report().or(incident.down_since);
+                }
                 incident.begin(work);
                 self.lease = Some(turn.lease);
                 self.enter(Condition::Repairing(Box::new(incident)));
@@ -135,6 +136,12 @@ impl Record {
             plan = Plan { step: Step::Fail(fault.clone()), guarded: false, ..plan };
         }
         Some(plan)
+    }
+
+    /// A deletion that was only reported at first was noticed then, not when its repair began.
+    fn last_report(&self) -> Option<Timestamp> {
+        let is_report = |entry: &&Entry| matches!(entry.event, Event::Drifted { .. });
+        self.history.iter().rfind(is_report).map(|entry| entry.at)
     }
 
     /// The open incident or a new one, brought up to date with what was seen, if anything was.

@@ -152,3 +152,15 @@ fn a_store_that_dates_its_recoveries_is_believed_at_once() {
     bench.conclude(&Ok(None), &secret().live());
     assert_is(&bench.plan(&secret().deleted()).step, "Work");
 }
+
+#[test]
+fn a_deletion_that_was_only_reported_at_first_is_timed_from_that_report() {
+    let mut bench = Bench::new("report_only = true");
+    bench.pass("1h");
+    bench.see(&secret().deleted());
+    bench.pass("2d");
+    bench.policy.config = Config::default().into();
+    bench.see(&secret().deleted());
+    bench.conclude(&Ok(None), &secret().live());
+    assert_eq!(bench.last_event().repair().unwrap().took, time("2d"));
+}

@@ -53,6 +53,9 @@ async fn ending_report_only_repairs_what_was_reported() {
     world.configure("").await;
     world.pass("6m").await;
     assert_eq!((world.is_live(DB), world.notice_kinds()), (true, vec!["drifted", "restored"]));
+    let history = world.engine.history(&id(DB)).await.unwrap();
+    let took = history.iter().find_map(|entry| entry.event.repair()).unwrap().took;
+    assert!((time("23h")..time("25h")).contains(&took), "it was down for a day, not {took:#}");
 }
 
 /// At 1 a second most of a batch's turns are too far off, and its jobs come back.
