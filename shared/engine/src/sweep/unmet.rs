@@ -2,8 +2,12 @@
 //!
 //! Parsed, 100,000 records would not fit a function, so each is kept as text, compressed against
 //! the first. Records are much alike, and that leaves a few hundred bytes of each.
+//!
+//! Nothing is freed until the end. The listing's order is not the ledger's, so freeing each record
+//! as it is met would scatter every later allocation over the heap.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use undrift_core::{Record, SecretId};
@@ -11,7 +15,9 @@ use undrift_core::{Record, SecretId};
 #[derive(Default)]
 pub struct Unmet {
     dictionary: Vec<u8>,
-    packed: HashMap<SecretId, Box<[u8]>>,
+    packed: Vec<u8>,
+    /// Where each is in `packed`, until it is taken.
+    places: HashMap<SecretId, Option<Range<usize>>>,
 }
 
 impl Unmet {
@@ -22,23 +28,25 @@ impl Unmet {
         if self.dictionary.is_empty() {
             self.dictionary.clone_from(&text);
         }
-        let packed = compress_prepend_size_with_dict(&text, &self.dictionary);
-        self.packed.insert(record.secret, packed.as_slice().into());
+        let start = self.packed.len();
+        self.packed.extend(compress_prepend_size_with_dict(&text, &self.dictionary));
+        self.places.insert(record.secret, Some(start..self.packed.len()));
     }
 
     pub fn take(&mut self, secret: &SecretId) -> Option<Record> {
-        let packed = self.packed.remove(secret)?;
-        let text = decompress_size_prepended_with_dict(&packed, &self.dictionary)
+        let place = self.places.get_mut(secret)?.take()?;
+        let text = decompress_size_prepended_with_dict(&self.packed[place], &self.dictionary)
             .expect("it was packed here");
         Some(serde_json::from_slice(&text).expect("it was written here"))
     }
 
     pub fn contains(&self, secret: &SecretId) -> bool {
-        self.packed.contains_key(secret)
+        self.places.get(secret).is_some_and(Option::is_some)
     }
 
     pub fn names(&self) -> Vec<&SecretId> {
-        let mut names: Vec<_> = self.packed.keys().collect();
+        let unmet = self.places.iter().filter(|(_, place)| place.is_some());
+        let mut names: Vec<_> = unmet.map(|(name, _)| name).collect();
         names.sort_unstable();
         names
     }
