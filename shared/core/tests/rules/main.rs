@@ -5,6 +5,7 @@ mod authors;
 mod down;
 mod keeping;
 mod live;
+mod telling;
 mod triage;
 mod writes;
 
