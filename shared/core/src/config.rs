@@ -6,6 +6,7 @@ mod claims;
 mod create;
 
 use std::fmt;
+use std::ops::Range;
 
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
@@ -203,12 +204,28 @@ impl Config {
 }
 
 fn read<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
-    let locate = |error: &toml::de::Error, key| {
-        ConfigError::at(text, error.span().map_or(0, |span| span.start), key, error.message())
-    };
-    let document = toml::Deserializer::parse(text).map_err(|error| locate(&error, None))?;
-    serde_path_to_error::deserialize(document)
-        .map_err(|error| locate(error.inner(), Some(error.path().to_string())))
+    let document = toml::Deserializer::parse(text).map_err(|error| {
+        let span = error.span().unwrap_or_default();
+        let problem = unseen(text, &span).map_or_else(
+            || error.message().to_owned(),
+            |c| format!("has the invisible character U+{:04X}: type the line again", u32::from(c)),
+        );
+        ConfigError::at(text, span.start, None, &problem)
+    })?;
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        let (key, error) = (error.path().to_string(), error.inner());
+        ConfigError::at(text, error.span().unwrap_or_default().start, Some(key), error.message())
+    })
+}
+
+/// A space that TOML does not take for one, as pasted from a web page. The parser points at it,
+/// perhaps with an empty span, or just past it.
+fn unseen(text: &str, span: &Range<usize>) -> Option<char> {
+    let length = text.get(span.clone())?.chars().count().max(1);
+    let (before, rest) = text.split_at(span.start);
+    before.chars().rev().take(1).chain(rest.chars().take(length)).find(|c| {
+        (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}')
+    })
 }
 
 impl ConfigError {

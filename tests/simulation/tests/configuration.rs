@@ -110,6 +110,23 @@ fn each_mistake_is_located_and_explained() {
 }
 
 #[test]
+fn a_pasted_character_that_cannot_be_seen_is_named() {
+    for (unseen, code) in [('\u{a0}', "U+00A0"), ('\u{3000}', "U+3000"), ('\u{200b}', "U+200B")] {
+        for line in
+            ["~settle = '1m'", "settle~= '1m'", "settle =~'1m'", "settle = '1m'~", "~[retry]", "~"]
+        {
+            let file = format!("# a~remark\n{line}\n").replace('~', &unseen.to_string());
+            let error = Config::parse(&file).unwrap_err().to_string();
+            assert!(error.starts_with("line 2") && error.contains(code), "{line}: {error}");
+        }
+    }
+    for harmless in ["settle = 1m # a\u{a0}remark", "\u{feff}settle = 1m", "'a\u{a0}b' = 1m"] {
+        let error = Config::parse(harmless).unwrap_err().to_string();
+        assert!(error.contains("must be quoted"), "{error}");
+    }
+}
+
+#[test]
 fn the_store_is_asked_about_each_value_that_it_alone_can_judge() {
     let refusing = |word: &str, quirks| {
         let judge = |claim: Claim<'_>| {
