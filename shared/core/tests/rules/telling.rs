@@ -1,5 +1,8 @@
 //! What only the adapters and the command ask of a notice or a status.
 
+use undrift_core::EscrowState::{self, Behind, Current, Off, SettingsOnly};
+use undrift_core::State;
+
 #[allow(clippy::wildcard_imports, reason = "the bench is all vocabulary")]
 use crate::*;
 
@@ -33,4 +36,28 @@ fn a_notice_for_a_person_says_where_and_when_under_its_title() {
         text.lines().map(str::trim).take(2).collect::<Vec<_>>(),
         ["db was deleted and has been restored", "In the vault pay, at 2026-01-05T03:00:03Z."]
     );
+}
+
+#[test]
+fn a_state_is_the_same_word_in_a_table_as_in_json() {
+    for state in State::ALL {
+        assert_eq!(serde_json::to_value(state).unwrap(), state.to_string());
+    }
+    for state in [Current, SettingsOnly, Off, Behind, EscrowState::None] {
+        assert_eq!(serde_json::to_value(state).unwrap(), state.to_string().replace(' ', "_"));
+    }
+}
+
+#[test]
+fn only_a_healthy_or_retired_secret_is_well() {
+    let well: Vec<_> = State::ALL.into_iter().filter(|state| state.is_well()).collect();
+    assert_eq!(well, [State::Healthy, State::Retired]);
+}
+
+#[test]
+fn a_preview_names_what_differs_before_the_record_has_seen_it() {
+    let bench = Bench::new("");
+    let differs = |seen: Secret| bench.record.would_differ(&bench.policy, &seen.live(), bench.now);
+    assert_eq!(differs(secret()), [""; 0]);
+    assert_eq!(differs(secret().valued("v2")), ["value is now version v2"]);
 }
