@@ -24,9 +24,10 @@ pub(crate) const APP: &str = "undrift";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The SDK sends a request twice at most, so that the ledger's count of attempts bounds the
-/// number of requests.
+/// number of requests. A batch lasts as long as its slowest job, so with the default wait of up to a
+/// second one throttled call would leave its worker idle.
 fn retries() -> RetryConfig {
-    RetryConfig::standard().with_max_attempts(2)
+    RetryConfig::standard().with_max_attempts(2).with_initial_backoff(Duration::from_millis(500))
 }
 
 /// A call must time out well before the lease on the record expires.

@@ -10,4 +10,4 @@ mod status;
 mod summary;
 mod wording;
 
-pub use {command_flags::*, notice::*, second_copy::*, status::*};
+pub use {burst::*, command_flags::*, notice::*, second_copy::*, status::*};

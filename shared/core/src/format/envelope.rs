@@ -50,24 +50,18 @@ struct Header {
 }
 
 pub fn encode<T: Serialize>(body: &T) -> String {
-    encode_as(VERSION, body)
+    let envelope = Envelope { format: VERSION, body };
+    serde_json::to_string(&envelope).expect("stored types are JSON objects")
 }
 
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {
-    decode_up_to(VERSION, text).map(|(_, body)| body)
+    decode_up_to(VERSION, text)
 }
 
-pub(crate) fn encode_as<T: Serialize>(format: u64, body: &T) -> String {
-    serde_json::to_string(&Envelope { format, body }).expect("stored types are JSON objects")
-}
-
-pub(crate) fn decode_up_to<T: DeserializeOwned>(
-    newest: u64,
-    text: &str,
-) -> Result<(u64, T), FormatError> {
+pub(crate) fn decode_up_to<T: DeserializeOwned>(newest: u64, text: &str) -> Result<T, FormatError> {
     match serde_json::from_str::<Header>(text)?.format {
         found if found > newest => Err(FormatError::Newer { found, newest }),
-        found => Ok((found, serde_json::from_str(text)?)),
+        _ => Ok(serde_json::from_str(text)?),
     }
 }
 

@@ -17,7 +17,7 @@ const INTERVALS_KEPT: usize = 9;
 pub struct Coverage {
     pub swept: Option<Timestamp>,
     pub period: SignedDuration,
-    /// How long that sweep took, in a store whose quota can make one take several periods.
+    /// The periods in which that sweep ran out of time, in a store whose quota can make it do so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub took: Option<SignedDuration>,
     /// What that sweep could not list, by the prefix of its names.

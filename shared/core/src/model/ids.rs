@@ -2,6 +2,7 @@
 
 use std::hash::Hasher;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
@@ -11,10 +12,22 @@ use super::SafeText;
 
 /// Names one secret within a deployment. Rules match this text, and people type it.
 ///
-/// A store with several vaults or kinds of item puts those in front of the name.
-#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// A store with several vaults or kinds of item puts those in front of the name. Clones share the
+/// text, because a sweep holds every name.
+#[derive(
+    Clone,
+    Debug,
+    Display,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    SerializeDisplay,
+    Deserialize
+)]
 #[serde(try_from = "String")]
-pub struct SecretId(String);
+pub struct SecretId(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a secret's name: a name is 1 to 1,024 ASCII characters, with no spaces")]
@@ -27,7 +40,7 @@ impl SecretId {
 
     #[must_use]
     pub fn to_lowercase(&self) -> Self {
-        Self(self.0.to_ascii_lowercase())
+        Self(self.0.to_ascii_lowercase().into())
     }
 
     /// The name as the last argument of a command that a person will paste into a shell.
@@ -56,7 +69,7 @@ impl TryFrom<String> for SecretId {
 
     fn try_from(name: String) -> Result<Self, InvalidName> {
         if (1..=1024).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic()) {
-            Ok(Self(name))
+            Ok(Self(name.into()))
         } else {
             Err(InvalidName(name.into()))
         }

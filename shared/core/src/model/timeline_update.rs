@@ -26,6 +26,7 @@ pub struct StoredVersion {
 /// What earlier direct reads showed, by undrift's clock.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EarlierReads {
+    /// The last, if it found the settings of the latest snapshot.
     pub last: Option<Timestamp>,
     /// The last that found the timeline's latest version current.
     pub version_current: Option<Timestamp>,

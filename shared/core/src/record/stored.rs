@@ -12,12 +12,16 @@ use crate::state::{
 
 impl Record {
     pub fn encode(&self) -> String {
-        format::encode_as(RECORD_VERSION, &v1::Record::from(self.clone()))
+        serde_json::to_string(&v1::Record::from(self.clone())).expect("a record is a JSON object")
     }
 
     pub fn decode(text: &str) -> Result<Self, FormatError> {
-        let (format, stored) = format::decode_up_to::<v1::Record>(RECORD_VERSION, text)?;
-        let mut record = Self::from(stored);
+        // A sweep reads every record, so the format is read by itself only to explain a failure.
+        let stored = match serde_json::from_str::<v1::Record>(text) {
+            Ok(stored) if stored.format <= RECORD_VERSION => stored,
+            _ => format::decode_up_to(RECORD_VERSION, text)?,
+        };
+        let (format, mut record) = (stored.format, Self::from(stored));
         if format < 2 {
             record.fill_in_from_history();
             if let RecordState::Retired { at, .. } = record.state {
@@ -138,6 +142,7 @@ impl From<Record> for v1::Record {
         };
         let (reported, reported_at) = it.reported.unzip();
         Self {
+            format: RECORD_VERSION,
             secret: it.secret,
             condition: match it.state {
                 RecordState::Untracked => Condition::Untracked,

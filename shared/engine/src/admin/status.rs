@@ -51,8 +51,9 @@ pub struct Overview {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pending {
     pub count: usize,
-    /// When the first of it is due.
+    /// When the first of it is due, and when the last is.
     pub next: Timestamp,
+    pub last: Timestamp,
 }
 
 impl Overview {
@@ -189,7 +190,8 @@ impl Engine {
             times.extend(repair.into_iter().chain(record.postponed_until()).chain(copy).min());
         })
         .await?;
-        Ok(times.iter().min().map(|&next| Pending { count: times.len(), next }))
+        let span = times.iter().min().zip(times.iter().max());
+        Ok(span.map(|(&next, &last)| Pending { count: times.len(), next, last }))
     }
 
     async fn visit(

@@ -14,8 +14,6 @@ use crate::repository::Versioned;
 
 /// How many missing secrets are queued between two checks of the deadline.
 const BATCH: usize = 100;
-/// A sweep that took longer was probably stopped for part of that time.
-const LONGEST_LISTING: SignedDuration = SignedDuration::from_hours(4);
 
 impl StoreSweep<'_> {
     pub async fn run(
@@ -48,13 +46,14 @@ impl StoreSweep<'_> {
         match (compared, queued.map(|last| state.checked_up_to = last)) {
             (Ok(false), _) => {
                 self.found.report.is_on_schedule = is_slow;
-                state.cursor = Some(cursor);
+                state.cursor = Some(Cursor { full_runs: cursor.full_runs + 1, ..cursor });
             }
             (Ok(true), Ok(())) => {
                 self.found.report.finished = cursor.gaps.is_empty();
                 self.found.report.is_on_schedule = cursor.gaps.is_empty();
-                let took = self.engine.now().duration_since(cursor.began).min(LONGEST_LISTING);
-                state.coverage.took = Some(took).filter(|_| is_slow && self.found.report.resumed);
+                // Time lost to failures does not count, or an outage would make old checks look fresh.
+                let took = period.saturating_mul(cursor.full_runs);
+                state.coverage.took = Some(took).filter(|_| is_slow && cursor.full_runs > 0);
                 self.found.report.problem = cursor.gaps.values().next().cloned();
                 state.announced.retain(|prefix| cursor.gaps.contains_key(prefix));
                 state.coverage.advance(cursor.began, cursor.gaps);

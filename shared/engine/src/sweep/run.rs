@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use tracing::error;
 use undrift_core::format::v1::SweepState;
 use undrift_core::{
-    Channel, Config, Coverage, Notice, OutboxEntry, Record, RecordState, SecretId, SendOutcome,
+    Channel, Config, Coverage, FollowedChanges, Notice, OutboxEntry, Record, RecordState, SecretId,
+    SendOutcome,
 };
 
-use super::bursts::FollowedChanges;
 use super::copies::OwedCopies;
 use super::progress::{Findings, StoreSweep};
 use super::report::SweepReport;
@@ -25,7 +25,6 @@ const DIGEST_LIMIT: usize = 5000;
 struct FollowUp {
     for_digest: Vec<(Notice, OutboxEntry)>,
     unparked: Vec<(SecretId, Timestamp)>,
-    followed: FollowedChanges,
     any_waiting: bool,
 }
 
@@ -54,7 +53,7 @@ impl Engine {
         }
         let last_sweeper = states[0].value.deployment.as_ref();
         let is_first_of_release = last_sweeper.is_none_or(|it| it.config_version < Config::VERSION);
-        let bursts_announced = states[0].value.bursts_announced;
+        let mut followed = FollowedChanges::new(states[0].value.bursts_announced);
         let start = |(store, policy)| StoreSweep {
             engine: self,
             store,
@@ -63,8 +62,8 @@ impl Engine {
             deadline,
         };
         let mut sweeps: Vec<_> = self.stores.iter().zip(policies).map(start).collect();
-        let follow_up =
-            self.load(&mut sweeps, Coverage { period, ..Coverage::default() }.max_age()).await?;
+        let slack = Coverage { period, ..Coverage::default() }.max_age();
+        let follow_up = self.load(&mut sweeps, &mut followed, slack).await?;
 
         // A pause or the mass guard changes what the sweep does only for a record that is waiting.
         // An earlier release may also have left the guard's notice unsent.
@@ -91,7 +90,7 @@ impl Engine {
             report.add(of_store?);
         }
         self.ports.metrics.count(Metric::SweepFinished, usize::from(report.is_on_schedule), None);
-        if let Err(error) = self.announce_bursts(follow_up.followed, bursts_announced).await {
+        if let Err(error) = self.announce_bursts(followed).await {
             error!(job = "", secret = "", "the notice of a burst has not been sent yet: {error}");
         }
         if let Err(error) = self.send_digests(&follow_up.for_digest).await {
@@ -111,6 +110,7 @@ impl Engine {
     async fn load(
         &self,
         sweeps: &mut [StoreSweep<'_>],
+        followed: &mut FollowedChanges,
         slack: SignedDuration,
     ) -> Result<FollowUp, Error> {
         let (now, mut follow_up) = (self.now(), FollowUp::default());
@@ -137,7 +137,7 @@ impl Engine {
                 found.due.push(secret.clone());
             }
             found.copies.add(policy, &record, now);
-            follow_up.followed.add(&record, now);
+            followed.add(&record, now);
             follow_up.unparked.extend(record.unparked_at().map(|at| (secret, at)));
             let waiting = record.outbox().iter().filter(|it| it.channel == Channel::Digest);
             let waiting = waiting.take(DIGEST_LIMIT - follow_up.for_digest.len());

@@ -57,10 +57,11 @@ pub fn create_secrets(run: &Run) {
     }
 }
 
-/// The time between actions. It is often short, so that an action interrupts an earlier repair.
+/// The time between actions. It is often short, so that an action interrupts an earlier repair. No
+/// service finishes two calls, one after the other, in the same millisecond.
 fn gap(rng: &mut Rng) -> SignedDuration {
     let longest = [80, 400, 5000, 40_000, 150_000, 300_000][rng.usize(..6)];
-    SignedDuration::from_millis(rng.i64(0..longest))
+    SignedDuration::from_millis(rng.i64(0..longest).max(1))
 }
 
 pub async fn run_actions(run: &Rc<Run>, mut rng: Rng) {

@@ -363,3 +363,32 @@ async fn the_preview_names_a_setting_that_was_removed_just_before_the_deletion(p
     assert_eq!(state_of(&world, DB).1.as_deref(), Some("ours"));
     assert!(plan.put_back.contains(&team()), "{}", plan.describe());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_setting_that_was_found_with_a_reverted_value_has_no_known_time() {
+    let config = "[[protect]]\non_value_change = 'revert'\non_config_change = 'report'";
+    let mut world = protected_by(Aws, config).await;
+    world.cloud.set(DB, team(), Some("nobody"));
+    world.cloud.put_value(DB, "bad");
+    world.pass("1m").await;
+    let then = world.engine.now();
+    world.pass("10m").await;
+    let shown = lines(&preview(&world.engine, &at(then)).await.unwrap());
+    assert!(shown[0].contains("a change was made at an unknown time"), "{shown:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_version_that_has_no_snapshot_keeps_its_own_settings() {
+    let mut world = protected(Azure).await;
+    world.cloud.inject(FaultRule::failing(Call::Backup, FaultKind::Transient));
+    overwrite(&mut world, DB).await;
+    let then = world.engine.now();
+    world.pass("1s").await;
+    world.cloud.heal();
+    world.cloud.schedule_deletion(DB);
+    world.next_sweep = None;
+    world.cloud.lose_queued_jobs();
+    world.pass("1m").await;
+    assert_eq!(lines(&go_back(&mut world, &at(then)).await), ["prod/db: undo its deletion"]);
+    assert_eq!(state_of(&world, DB), bad());
+}

@@ -62,6 +62,9 @@ pub struct Cursor {
     /// How many of the searches by tag are finished. They come before the listing.
     #[serde(default)]
     pub searched: usize,
+    /// How many of its runs have used all their time.
+    #[serde(default)]
+    pub full_runs: i32,
     /// Of the listing, or of the search that is in progress.
     pub page: Option<String>,
     /// The names with a record on the pages before `page`.

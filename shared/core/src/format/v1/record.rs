@@ -22,6 +22,7 @@ use crate::state::{self, Cause, Copies, Drift, HistoryEntry, Retirement};
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "the stored fields cannot change")]
 pub struct Record {
+    pub(crate) format: u64,
     pub(crate) secret: SecretId,
     pub(crate) condition: Condition,
     pub(crate) baseline: Option<Baseline>,

@@ -68,6 +68,10 @@ impl Planner<'_> {
             no_snapshot && (&it.version, &it.settings) != (&baseline.version, &baseline.settings)
         });
         match (write, spec) {
+            // Only a snapshot that is taken or opens shows that escrow works again.
+            (Some(_), None) if self.record.is_parked_on_escrow() => {
+                self.attempt(Operation::VerifySnapshot).into()
+            }
             (Some(write), None) => write,
             (Some(write), _) if mid_repair => write,
             (_, Some(spec)) => {

@@ -272,6 +272,13 @@ impl Record {
         let before = same.map(|last| last.differences.clone()).unwrap_or_default();
         let (mut new, recreating) =
             (LastObserved { absent_since, rotating_since, ..secret.into() }, self.is_recreating());
+        // No value of a retired secret is read, so a higher number may be another secret's. The last
+        // version that was recognised is kept, to tell the two apart if protection resumes.
+        if let Some(known) = same.and_then(|it| it.numbered.as_ref()).filter(|_| self.is_retired())
+            && secret.numbered().is_some_and(|it| known.stored.number < it.number)
+        {
+            new.numbered = Some(known.clone());
+        }
         let Some(SeenLive { baseline, last, .. }) = self.known.live_mut() else {
             self.known = Known::OnlyDeleted(new);
             return;

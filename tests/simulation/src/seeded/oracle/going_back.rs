@@ -21,8 +21,9 @@ impl<'a> SecretModel<'a> {
             Line::Previewed { at, began, plan, .. } => {
                 let is_fresh = self.actual().0 < *began;
                 let shown = plan.as_ref().as_ref().ok();
+                let is_known = is_fresh && !self.was_unrecognised_at(*began);
                 self.going_back.previewed =
-                    shown.filter(|it| is_fresh && !self.hides_a_replacement(it));
+                    shown.filter(|it| is_known && !self.is_hidden_by_deletion(it));
                 if is_fresh && self.knows_its_past() {
                     self.check_preview(*at, plan)?;
                 }
@@ -60,11 +61,15 @@ impl<'a> SecretModel<'a> {
         Ok(())
     }
 
-    /// While Key Vault is deleting an item, a read finds nothing, and so cannot tell whose it is.
-    fn hides_a_replacement(&self, plan: &GoBack) -> bool {
-        plan.presence == Presence::Gone
-            && self.actual().1.is_some()
-            && self.did_any(&[UserAction::Replace, UserAction::ReplaceUntagged])
+    /// While Key Vault is deleting an item, a read finds nothing. So it cannot tell whose the item is,
+    /// or that a version with no snapshot will come back with it.
+    fn is_hidden_by_deletion(&self, plan: &GoBack) -> bool {
+        let Some(item) = self.actual().1.filter(|_| plan.presence == Presence::Gone) else {
+            return false;
+        };
+        self.did_any(&[UserAction::Replace, UserAction::ReplaceUntagged])
+            || self.setup.provider == Provider::Azure
+                && !self.is_same_version(self.saved.baseline["version"].as_str(), item.version())
     }
 
     fn has_stale_reads(&self) -> bool {

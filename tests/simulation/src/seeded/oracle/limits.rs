@@ -6,6 +6,7 @@ use undrift_sim::{Call, Provider, StoredSecret, TraceEvent};
 
 use super::model::{RuleResult, SecretModel, rule};
 use super::parameters::number;
+use crate::seeded::faults::{InjectedFault, SKEW};
 use crate::seeded::history::{Line, Phase};
 use crate::seeded::setup::VALUE;
 
@@ -42,7 +43,11 @@ impl SecretModel<'_> {
         else {
             return false;
         };
-        let cannot_compare = !self.setup.policy().escrow && !self.is_required();
+        if old["identity"] != new["identity"] && was.identity == is.identity && self.is_stale_and_skewed() {
+            return true;
+        }
+        let cannot_compare = !self.setup.policy().escrow && !self.is_required()
+            || !self.saved.condition["retired"].is_null();
         let misleads = if old["identity"] == new["identity"] {
             was.identity != is.identity && old_number < new_number
         } else {
@@ -51,8 +56,14 @@ impl SecretModel<'_> {
         cannot_compare && misleads && old["numbered"]["gone"] != true
     }
 
+    /// Only a clock can show that a stale read is of the parameter as it was just before its deletion.
+    fn is_stale_and_skewed(&self) -> bool {
+        let [.., (changed, Some(_)), (deleted, None)] = self.actual_states[..] else { return false };
+        self.setup.faults.contains(&InjectedFault::ClockSkew) && deleted < changed + SKEW
+    }
+
     /// The parameter that a record last saw, and its version number.
-    fn shown_by(&self, sight: &Value) -> Option<(&StoredSecret, u64)> {
+    pub(super) fn shown_by(&self, sight: &Value) -> Option<(&StoredSecret, u64)> {
         let stored: NumberedVersion =
             serde_json::from_value(sight["numbered"]["stored"].clone()).ok()?;
         let (id, mut all): (VersionId, _) =

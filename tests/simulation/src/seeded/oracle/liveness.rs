@@ -197,6 +197,7 @@ impl SecretModel<'_> {
         )?;
         rule(
             policy.settings != OnChange::Revert
+                || self.may_have_unseen_tags()
                 || live.settings.get(&team()) == first.settings.get(&team()),
             "its tag was not reverted",
         )?;

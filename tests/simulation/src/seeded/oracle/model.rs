@@ -119,8 +119,12 @@ pub struct GoingBackState<'a> {
 /// What the rules in `parameters` remember.
 #[derive(Default)]
 pub struct ParameterState {
-    /// Whether a direct read has found it there since it was last created.
-    pub was_seen: bool,
+    /// Whether its record said that it was there, when it was last deleted.
+    pub was_known: bool,
+    /// When a record first showed the one that has the name now.
+    pub recorded_at: Option<Timestamp>,
+    /// The time of a user's last change, until its event reaches a worker.
+    pub no_event_since: Option<Timestamp>,
 }
 
 /// What the rules in `notices` remember.

@@ -3,7 +3,7 @@
 use test_case::{test_case, test_matrix};
 use undrift_core::{FaultKind, SettingKey, State};
 use undrift_sim::{Call, FaultRule, World};
-use undrift_simulation::going_back::{at, go_back, lines};
+use undrift_simulation::going_back::{at, go_back, lines, preview};
 use undrift_simulation::scenario::{BOTH_STORES, Scenario};
 
 use super::{
@@ -185,4 +185,56 @@ async fn a_value_that_may_no_longer_be_read_is_not_put_back() {
     let preview = go_back(&mut world, &at(then)).await;
     assert!(lines(&preview)[0].contains("may not read its value"), "{:?}", lines(&preview));
     assert_eq!(world.writes(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_preview_selects_by_tags_that_no_job_has_seen_yet() {
+    let mut world = protected("[[protect]]\ntags = { pci = 'true' }\nescrow = false", false).await;
+    let then = world.engine.now();
+    world.pass("1m").await;
+    world.cloud.put_value(URL, "wrong");
+    world.cloud.set(URL, tag("pci"), Some("true"));
+    let shown = lines(&preview(&world.engine, &at(then)).await.unwrap());
+    assert!(shown[0].contains("may not read its value"), "{shown:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_can_be_undone_even_after_a_deletion() {
+    let mut world = protected(REVERT, false).await;
+    world.cloud.put_value(URL, "intended");
+    world.pass("1m").await;
+    let then = world.engine.now();
+    world.pass("10m").await;
+    world.purge(URL);
+    world.pass("10m").await;
+    assert_eq!(world.value(URL).unwrap(), "right");
+    go_back(&mut world, &at(then)).await;
+    assert_eq!(world.value(URL).unwrap(), "intended");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_follows_once_escrow_works_and_shows_that_no_snapshot_was_needed() {
+    let mut world = protected("[[protect]]\non_config_change = 'revert'", false).await;
+    world.cloud.inject(FaultRule::failing(Call::Decrypt, FaultKind::Denied));
+    change_setting(&world, SettingKey::Description, Some("changed"));
+    world.pass("20m").await;
+    assert_eq!(world.state(URL).await, State::Parked);
+    world.cloud.heal();
+    world.pass("25m").await;
+    assert_eq!(world.state(URL).await, State::Healthy);
+    assert_eq!(stored(&world).settings[&SettingKey::Description], "the database");
+}
+
+#[tokio::test(start_paused = true)]
+async fn going_back_to_when_it_was_half_recreated_still_gives_it_its_policy() {
+    let mut world = protected("", false).await;
+    let before = stored(&world).settings;
+    world.cloud.inject(FaultRule::failing(Call::PutSetting, FaultKind::Blocked).times(1));
+    world.purge(URL);
+    world.pass("3m").await;
+    assert!(!stored(&world).settings.contains_key(&SettingKey::Policy));
+    let now = at(world.engine.now());
+    go_back(&mut world, &now).await;
+    world.pass("10m").await;
+    assert_eq!((world.state(URL).await, stored(&world).settings), (State::Healthy, before));
 }

@@ -100,3 +100,16 @@ async fn while_values_cannot_be_compared_a_higher_number_proves_nothing() {
     world.cloud.heal();
     assert_left_alone(&mut world, &theirs).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_with_a_higher_number_that_is_made_while_the_name_is_retired() {
+    let mut world = protected(REVERT, true).await;
+    world.engine.retire(&id(URL), &operator(), None).await.unwrap();
+    world.cloud.force_delete(URL);
+    let theirs = create_theirs(&world, "theirs", 3);
+    world.pass("10m").await;
+    world.engine.reinstate(&id(URL), &operator()).await.unwrap();
+    world.pass("10m").await;
+    assert_eq!(stored(&world), theirs);
+    assert!(world.cause(URL).await.contains("another secret took its name"));
+}

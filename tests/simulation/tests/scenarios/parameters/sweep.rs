@@ -85,3 +85,23 @@ async fn many_come_back_although_applications_use_most_of_the_quota() {
         assert_eq!((status.state, versions), (State::Healthy, Some(1)), "{status:?}");
     }
 }
+
+/// Three sweep periods are 15 minutes. The second call of each run fails, or uses up its time.
+#[test_case(true, State::Healthy; "for its quota")]
+#[test_case(false, State::Unknown; "because of failures")]
+#[tokio::test(start_paused = true)]
+async fn a_check_stays_valid_for_longer_only_if_the_sweep_is_slow(is_slow: bool, state: State) {
+    let mut world = protected("", false).await;
+    world.next_sweep = None;
+    let effect = FaultRule::new(Call::List, Effect::Slow(time("4m")));
+    let failure = FaultRule::failing(Call::List, FaultKind::Transient);
+    let rule = if is_slow { effect } else { failure };
+    world.cloud.inject(rule.on(ParameterStore::LISTING).after(1).times(1));
+    for finished in [false, true] {
+        let deadline = Some(world.engine.now() + time("3m"));
+        let report = world.engine.sweep(World::SWEEP_PERIOD, deadline).await.unwrap();
+        assert_eq!(report.finished, finished);
+        world.pass("10m").await;
+    }
+    assert_eq!(world.state(URL).await, state);
+}
