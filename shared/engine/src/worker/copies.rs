@@ -65,8 +65,8 @@ impl Worker<'_> {
             };
             (record, ()) = engine.modify(record, take).await?;
             let Some(claim) = claim else { break };
-            let marked = self.write_marker(claim.marker.as_ref()).await;
-            let copied = self.write_second_copy(claim.copy, &record.value).await;
+            let marked = self.write_marker(&claim).await;
+            let copied = self.write_second_copy(&claim, &record.value).await;
             let now = engine.now();
             let save = |it: &mut Record| it.finish_copies(&policy, &claim, [&marked, &copied], now);
             (record, ()) = engine.modify(record, save).await?;
@@ -78,15 +78,25 @@ impl Worker<'_> {
         Ok(record)
     }
 
-    async fn write_marker(&self, marker: Option<&Marker>) -> Result<(), Fault> {
-        let Some(body) = marker.map(format::encode) else { return Ok(()) };
+    /// After a stall, another worker may have written something newer, which this would hide.
+    fn check_claim(&self, claim: &CopyClaim) -> Result<(), Fault> {
+        if self.engine.now() + TIME_TO_COPY < claim.until {
+            return Ok(());
+        }
+        Err(Fault::new(FaultKind::Transient, "the worker stalled before it could write"))
+    }
+
+    async fn write_marker(&self, claim: &CopyClaim) -> Result<(), Fault> {
+        let Some(body) = claim.marker.as_ref().map(format::encode) else { return Ok(()) };
+        self.check_claim(claim)?;
         self.engine.ports.escrow.set_marker(&self.job.secret, Some(&body)).await
     }
 
-    async fn write_second_copy(&self, copy: Option<CopyOf>, record: &Record) -> Result<(), Fault> {
-        let Some((copy, second_copy)) = copy.zip(self.store.second_copy.as_ref()) else {
+    async fn write_second_copy(&self, claim: &CopyClaim, record: &Record) -> Result<(), Fault> {
+        let Some((copy, second_copy)) = claim.copy.zip(self.store.second_copy.as_ref()) else {
             return Ok(());
         };
+        self.check_claim(claim)?;
         let outage = || self.engine.copy_outage.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, fault)) = outage().clone().filter(|it| it.0.elapsed() < LEFT_ALONE_FOR) {
             return Err(fault);

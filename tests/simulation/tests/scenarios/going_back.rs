@@ -392,3 +392,15 @@ async fn a_deleted_version_that_has_no_snapshot_keeps_its_own_settings() {
     assert_eq!(lines(&go_back(&mut world, &at(then)).await), ["prod/db: undo its deletion"]);
     assert_eq!(state_of(&world, DB), bad());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_preview_says_when_a_reverted_value_may_have_been_current() {
+    let mut world = protected_by(Aws, "[[protect]]\non_value_change = 'revert'").await;
+    world.cloud.inject(FaultRule::failing(Call::Encrypt, FaultKind::Transient));
+    world.cloud.put_value(DB, "bad");
+    world.pass("1m").await;
+    let then = world.engine.now();
+    world.pass("5m").await;
+    let shown = lines(&preview(&world.engine, &at(then)).await.unwrap());
+    assert!(shown[0].contains("unchanged since then, but a change was made"), "{shown:?}");
+}

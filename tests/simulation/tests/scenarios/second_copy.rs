@@ -2,6 +2,7 @@
 
 use test_case::test_matrix;
 use undrift_core::{FaultKind, SettingKey, State};
+use undrift_engine::Delivery;
 use undrift_engine::ports::Metric;
 use undrift_sim::Provider::{self, Aws, Azure};
 use undrift_sim::{Call, Effect, FaultRule, LedgerBackup, SecondCopyObject, World};
@@ -176,4 +177,24 @@ async fn a_copy_whose_lock_has_run_out_during_a_hold_is_behind_until_resume() {
         assert_eq!(summary.behind, expected);
         world.engine.resume(None, &operator()).await.unwrap();
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_has_stalled_does_not_copy_a_retirement_that_has_ended() {
+    let mut world = copied(Aws, "").await;
+    world.engine.retire(&id(DB), &operator(), None).await.unwrap();
+    world.cloud.inject(FaultRule::new(Call::EscrowWrite, Effect::Stall(time("4m"))).times(1));
+    let (message, body, count) = world.cloud.receive(1).remove(0);
+    let batch = [Delivery { id: &message, body: &body, count }];
+    let second_copy = Some(world.cloud.clone() as _);
+    let engine = world.cloud.engine(world.scope.clone(), world.host.clone());
+    let engine = engine.with_second_copy(second_copy.as_ref());
+    let stalled = engine.handle_batch(&batch, engine.now() + time("1h"));
+    let meanwhile = async {
+        world.pass("2m").await;
+        world.engine.reinstate(&id(DB), &operator()).await.unwrap();
+        world.pass("1s").await;
+    };
+    tokio::join!(stalled, meanwhile);
+    assert!(!objects(&world, DB).contains(&SecondCopyObject::Retirement));
 }

@@ -43,7 +43,10 @@ impl SecretModel<'_> {
         else {
             return false;
         };
-        if old["identity"] != new["identity"] && was.identity == is.identity && self.is_stale_and_skewed() {
+        if old["identity"] != new["identity"]
+            && was.identity == is.identity
+            && self.is_stale_and_skewed()
+        {
             return true;
         }
         let cannot_compare = !self.setup.policy().escrow && !self.is_required()
@@ -58,7 +61,9 @@ impl SecretModel<'_> {
 
     /// Only a clock can show that a stale read is of the parameter as it was just before its deletion.
     fn is_stale_and_skewed(&self) -> bool {
-        let [.., (changed, Some(_)), (deleted, None)] = self.actual_states[..] else { return false };
+        let [.., (changed, Some(_)), (deleted, None)] = self.actual_states[..] else {
+            return false;
+        };
         self.setup.faults.contains(&InjectedFault::ClockSkew) && deleted < changed + SKEW
     }
 
