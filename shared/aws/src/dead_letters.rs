@@ -66,7 +66,7 @@ impl SqsDeadLetters {
     }
 
     /// EventBridge puts here the events that it could not deliver, and Lambda those that intake or
-    /// the relay failed on. An event is converted to the job that intake would have sent.
+    /// the relay failed on. An event is converted to the first job that intake would have sent.
     fn undelivered_event(&self, body: &str, delivery_error: Option<SafeText>) -> DeadLetter {
         let record = format::message(body).unwrap_or_default();
         let failure = record["responsePayload"]["errorMessage"].as_str();

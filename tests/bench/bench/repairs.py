@@ -3,39 +3,39 @@
 import statistics
 import time
 
-from .cloud import LATENCY
+from .cloud import LATENCY, UNPACED, running
 from .estate import Estate
+from .fake.names import name_of
 from .report import Figure, Row
 from .site import Site
 from .tap import Tap, in_sequence, restores
 
 
 def start(site: Site) -> list[Row]:
-    """Only Secrets Manager goes through the tap, which is there to time the restore."""
-    with site.ministack() as host:
-        estate = Estate(site, host, 2 * max(3, site.sized(21)))
-        tap, intake = Tap(estate.emulator), estate.undrift("intake")
+    """On the light fake, as an emulator would take longer over the calls than undrift takes."""
+    count = 2 * max(3, site.sized(21))
+    with running(site) as cloud:
+        cloud.add(count)
+        cloud.settle()
+        intake = cloud.undrift("intake")
         times: dict[str, list[float]] = {"undrift": [], "boto3": []}
         memory: dict[str, list[float]] = {"undrift": [], "boto3": []}
-        for number, name in enumerate(estate.arns):
-            event, who = estate.delete(name), ["undrift", "boto3"][number % 2]
+        for number in range(count):
+            name, who = name_of(number), ["undrift", "boto3"][number % 2]
+            [event] = cloud.delete([name])
             if who == "undrift":
-                function = estate.undrift("repair", AWS_ENDPOINT_URL_SECRETS_MANAGER=tap.url)
                 intake.invoke(event)
-                estate.poll(function)
+                function, event = cloud.undrift("repair"), cloud.tell("take_jobs")
             else:
-                function = estate.boto3(
-                    "handler.on_event", AWS_ENDPOINT_URL_SECRETS_MANAGER=tap.url
-                )
-                function.invoke(event)
-            [restore] = restores(tap.take())
-            times[who].append((restore.ended - function.started) * 1000)
+                function = cloud.boto3("handler.on_event")
+            function.invoke(event)
+            times[who].append((cloud.tell("times", of="restored")[name] - function.started) * 1000)
             memory[who].append(function.stop().mebibytes)
         intake.stop()
     return [
         Row(
             title,
-            "MiniStack",
+            UNPACED,
             Figure.of(it["undrift"]),
             target,
             "boto3",

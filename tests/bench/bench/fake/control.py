@@ -90,6 +90,13 @@ class Control:
             "faults": account.faults[:1],
         }
 
+    def take_jobs(self) -> object:
+        """Empties the queue, and gives its messages as the event of a repair function."""
+        queue = self.account.queue
+        event = queue.event(list(queue.messages))
+        queue.messages.clear()
+        return event
+
     def times(self, of: str) -> object:
         """When each secret was first `read` or last `restored`."""
         return getattr(self.account.store, of)

@@ -101,10 +101,7 @@ class Queue:
                 keys.append(key)
         return keys
 
-    def invoke(self, connection: Connection, keys: list[str]) -> None:
-        request = str(next(self.numbers))
-        self.batches[request] = keys
-        self.units.update({"SQS calls": 1, "Lambda invocations": 1, "jobs": len(keys)})
+    def event(self, keys: list[str]) -> object:
         records = [
             {
                 "messageId": key,
@@ -114,9 +111,15 @@ class Queue:
             }
             for key in keys
         ]
+        return {"Records": records}
+
+    def invoke(self, connection: Connection, keys: list[str]) -> None:
+        request = str(next(self.numbers))
+        self.batches[request] = keys
+        self.units.update({"SQS calls": 1, "Lambda invocations": 1, "jobs": len(keys)})
         headers = (
             f"lambda-runtime-aws-request-id: {request}\r\n"
             f"lambda-runtime-deadline-ms: {int((time.time() + TIMEOUT) * 1000)}\r\n"
             "lambda-runtime-invoked-function-arn: arn:aws:lambda:us-east-1:0:function:bench\r\n"
         )
-        connection.answer(200, json.dumps({"Records": records}), headers)
+        connection.answer(200, json.dumps(self.event(keys)), headers)
