@@ -116,11 +116,15 @@ async fn a_put_of_settings_keeps_the_live_value_and_never_makes_it_plain() {
 async fn no_tag_or_policy_is_written_to_a_parameter_whose_version_changed_after_the_read() {
     let ssm = fake().await;
     let (store, key) = (unpaced(&ssm.account), ssm.account.create_key().await);
-    ssm.put_parameter("/prod/db", &[("team", "ours")], &json!({ "Tier": "Advanced" }));
+    ssm.put_parameter(
+        "/prod/db",
+        &[("team", "ours")],
+        &json!({ "Tier": "Advanced", "KeyId": key }),
+    );
     ssm.share("/prod/db", "222222222222");
     let ours = live(&store, DB).await;
     let snapshot = store.snapshot(&id(DB), &whole(&ours, &key), None).await.unwrap();
-    ssm.overwrite("/prod/db", &json!({ "Value": "theirs" }));
+    ssm.overwrite("/prod/db", &json!({ "Value": format!("{MARKER} of theirs") }));
     ssm.tag_parameter("/prod/db", "team", "theirs");
     let theirs = ssm.contents("/prod/db");
     for setting in [SettingKey::Tag("team".into()), SettingKey::Policy] {

@@ -50,8 +50,11 @@ struct Header {
 }
 
 pub fn encode<T: Serialize>(body: &T) -> String {
-    let envelope = Envelope { format: VERSION, body };
-    serde_json::to_string(&envelope).expect("stored types are JSON objects")
+    to_json(&Envelope { format: VERSION, body })
+}
+
+pub(crate) fn to_json(document: &impl Serialize) -> String {
+    serde_json::to_string(document).expect("stored types are JSON objects")
 }
 
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, FormatError> {

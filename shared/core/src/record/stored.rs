@@ -12,7 +12,7 @@ use crate::state::{
 
 impl Record {
     pub fn encode(&self) -> String {
-        serde_json::to_string(&v1::Record::from(self.clone())).expect("a record is a JSON object")
+        format::to_json(&v1::Record::from(self.clone()))
     }
 
     pub fn decode(text: &str) -> Result<Self, FormatError> {
