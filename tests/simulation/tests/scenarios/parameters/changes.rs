@@ -234,7 +234,8 @@ async fn going_back_to_when_it_was_half_recreated_still_gives_it_its_policy() {
     world.pass("3m").await;
     assert!(!stored(&world).settings.contains_key(&SettingKey::Policy));
     let now = at(world.engine.now());
-    go_back(&mut world, &now).await;
+    let shown = lines(&go_back(&mut world, &now).await);
+    assert!(shown[0].contains("put back: resource policy"), "{shown:?}");
     world.pass("10m").await;
     assert_eq!((world.state(URL).await, stored(&world).settings), (State::Healthy, before));
 }
