@@ -66,14 +66,9 @@ impl Backend {
             if bar.is_hidden() && poll > FIRST_POLL * 4 && reported.replace(count) != Some(count) {
                 progress(format_args!("waiting for {count} unfinished"));
             }
-            // A worker wakes for its next job. Anyone else has nothing to do until the last is due,
-            // and then polls often, to end soon after it does.
-            let due = if self.is_worker() { pending.next } else { pending.last };
-            let sleep = match Duration::try_from(due.duration_since(now)) {
-                Ok(until_due) => until_due,
-                Err(_) => due.duration_until(now).unsigned_abs() / 4,
-            };
-            tokio::time::sleep(sleep.max(FIRST_POLL).min(poll)).await;
+            // Wake for the next attempt if that comes before the next poll.
+            let next = Duration::try_from(pending.next.duration_since(now)).unwrap_or(poll);
+            tokio::time::sleep(next.max(FIRST_POLL).min(poll)).await;
             poll = (poll * 2).min(LONGEST_POLL);
         }
     }

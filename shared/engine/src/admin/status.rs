@@ -51,9 +51,8 @@ pub struct Overview {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pending {
     pub count: usize,
-    /// When the first of it is due, and when the last is.
+    /// When the first of it is due.
     pub next: Timestamp,
-    pub last: Timestamp,
 }
 
 impl Overview {
@@ -190,8 +189,7 @@ impl Engine {
             times.extend(repair.into_iter().chain(record.postponed_until()).chain(copy).min());
         })
         .await?;
-        let span = times.iter().min().zip(times.iter().max());
-        Ok(span.map(|(&next, &last)| Pending { count: times.len(), next, last }))
+        Ok(times.iter().min().map(|&next| Pending { count: times.len(), next }))
     }
 
     async fn visit(
