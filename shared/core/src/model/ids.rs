@@ -14,18 +14,8 @@ use super::SafeText;
 ///
 /// A store with several vaults or kinds of item puts those in front of the name. Clones share the
 /// text, because a sweep holds every name.
-#[derive(
-    Clone,
-    Debug,
-    Display,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    SerializeDisplay,
-    Deserialize
-)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(SerializeDisplay, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SecretId(Arc<str>);
 

@@ -10,6 +10,7 @@ use undrift_core::{
 };
 
 use super::context::Worker;
+use super::execute::stalled;
 use super::timeline::may_pass;
 use crate::error::Error;
 use crate::ports::SecondCopy;
@@ -80,10 +81,7 @@ impl Worker<'_> {
 
     /// After a stall, another worker may have written something newer, which this would hide.
     fn check_claim(&self, claim: &CopyClaim) -> Result<(), Fault> {
-        if self.engine.now() + TIME_TO_COPY < claim.until {
-            return Ok(());
-        }
-        Err(Fault::new(FaultKind::Transient, "the worker stalled before it could write"))
+        if self.engine.now() + TIME_TO_COPY < claim.until { Ok(()) } else { Err(stalled()) }
     }
 
     async fn write_marker(&self, claim: &CopyClaim) -> Result<(), Fault> {

@@ -95,13 +95,15 @@ impl Worker<'_> {
 
     /// While a worker was stalled, another worker or `retire` may have taken over the secret.
     fn check_lease(&self, record: &Record) -> Result<(), Fault> {
-        let stalled =
-            || Fault::new(FaultKind::Transient, "the worker stalled before it could write");
         record
             .live_lease(self.engine.now() + self.engine.host.lease / 3)
             .map(drop)
             .ok_or_else(stalled)
     }
+}
+
+pub(super) fn stalled() -> Fault {
+    Fault::new(FaultKind::Transient, "the worker stalled before it could write")
 }
 
 fn escrow_failed(mut fault: Fault) -> Fault {
