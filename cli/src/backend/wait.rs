@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use undrift_core::{RedriveToken, SecretId};
 
 use super::{Backend, Kind};
@@ -30,7 +30,7 @@ impl Backend {
     pub async fn wait_for(&self, work: WaitFor<'_>, wait: SignedDuration) -> Result<()> {
         let WaitFor { among, postponed, redriven } = work;
         let (engine, bar) = (&self.engine, spinner("checking and repairing"));
-        let (deadline, mut poll, mut reported) = (engine.now() + wait, FIRST_POLL, None);
+        let (deadline, mut reported, mut polls) = (engine.now() + wait, None, Polls::default());
         loop {
             if let (Kind::Embedded(embedded), true) = (&self.kind, self.is_worker()) {
                 let show_progress = async {
@@ -63,13 +63,61 @@ impl Backend {
                 return Ok(());
             }
             show_remaining(&bar, count - postponed);
+            let poll = polls.next(count - postponed, now);
             if bar.is_hidden() && poll > FIRST_POLL * 4 && reported.replace(count) != Some(count) {
                 progress(format_args!("waiting for {count} unfinished"));
             }
             // Wake for the next attempt if that comes before the next poll.
             let next = Duration::try_from(pending.next.duration_since(now)).unwrap_or(poll);
             tokio::time::sleep(next.max(FIRST_POLL).min(poll)).await;
-            poll = (poll * 2).min(LONGEST_POLL);
         }
+    }
+}
+
+/// Each poll may scan the whole ledger, so the time between two doubles. It is shorter only if the
+/// work would end sooner at the rate of the last two polls.
+#[derive(Default)]
+struct Polls {
+    wait: Duration,
+    last: Option<(usize, Timestamp)>,
+}
+
+impl Polls {
+    fn next(&mut self, left: usize, now: Timestamp) -> Duration {
+        let to_end = self.last.replace((left, now)).and_then(|(before, at)| {
+            let finished = u32::try_from(before.saturating_sub(left)).ok()?;
+            let for_each = now.duration_since(at).unsigned_abs().checked_div(finished)?;
+            for_each.checked_mul(u32::try_from(left).ok()?)
+        });
+        let wait = (self.wait * 2).min(to_end.unwrap_or(Duration::MAX));
+        self.wait = wait.clamp(FIRST_POLL, LONGEST_POLL);
+        self.wait
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// When each poll is made, in milliseconds, up to the first that finds nothing left.
+    fn polls(left_at: impl Fn(usize) -> usize) -> Vec<usize> {
+        let (mut polls, mut times) = (Polls::default(), vec![0]);
+        while let Some(&at) = times.last().filter(|at| left_at(**at) > 0) {
+            let now = Timestamp::from_millisecond(at.try_into().unwrap()).unwrap();
+            times.push(at + usize::try_from(polls.next(left_at(at), now).as_millis()).unwrap());
+        }
+        times
+    }
+
+    #[test]
+    fn steady_work_is_seen_to_end_soon_after_it_does() {
+        let times = polls(|at| 1000_usize.saturating_sub(at / 20));
+        assert!(times.len() < 15 && times.ends_with(&[20_000]), "{times:?}");
+    }
+
+    #[test]
+    fn it_backs_off_again_if_the_last_job_takes_long() {
+        let times = polls(|at| 1000_usize.saturating_sub(at / 20).max(usize::from(at < 60_000)));
+        assert!(times.len() < 35, "{times:?}");
     }
 }

@@ -11,6 +11,7 @@ mod policy;
 mod rebuild;
 mod settings;
 mod snapshot;
+mod version;
 mod write;
 
 use async_trait::async_trait;
@@ -134,9 +135,17 @@ impl Store for SecretsManager {
         snapshot: &Snapshot,
         parts: &Reapply,
     ) -> Result<(), Fault> {
+        let (arn, version) = (parts.identity.0.as_str(), snapshot.version.as_ref());
+        // Moving a label needs nothing from the snapshot, so it is not decrypted.
+        if parts.value
+            && parts.settings.is_empty()
+            && let Some((version, current)) = version.zip(parts.current.as_ref())
+            && version::make_current(&self.client, arn, version, Some(current)).await?
+        {
+            return Ok(());
+        }
         let contents = self.encryption.decrypt(secret, snapshot).await?;
-        let writer = self.writer(contents.moved_to(parts.identity.0.as_str()));
-        writer.reapply(snapshot.version.as_ref(), parts).await
+        self.writer(contents.moved_to(arn)).reapply(version, parts).await
     }
 
     async fn create(&self, secret: &SecretId, spec: Create) -> Result<(), Fault> {

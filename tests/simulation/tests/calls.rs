@@ -3,6 +3,7 @@
 use test_case::test_matrix;
 use undrift_sim::Provider::{self, Aws, Azure};
 use undrift_sim::{Call, TraceEvent, World};
+use undrift_simulation::going_back::{at, preview, request};
 use undrift_simulation::scenario::{DB, PROTECT, Scenario, protected, time};
 
 /// The calls of one sweep that finds so many secrets unchanged.
@@ -53,4 +54,26 @@ async fn a_daily_check_takes_ten_calls_at_most() {
     assert_eq!(world.count(Call::Decrypt), 1);
     let calls = world.cloud.take_trace();
     assert!(calls.len() <= 10, "{calls:?}");
+}
+
+/// The workers keep to the write quota only if a batch of these ends in a fraction of a second.
+#[tokio::test(start_paused = true)]
+async fn going_back_over_a_value_reuses_its_snapshot_and_overlaps_its_calls() {
+    let mut world = protected(Aws).await;
+    let before = world.engine.now();
+    world.pass("1s").await;
+    world.cloud.put_value(DB, "bad");
+    world.event(DB, None);
+    world.pass("1s").await;
+    request(&world.engine, &preview(&world.engine, &at(before)).await.unwrap()).await.unwrap();
+    world.cloud.take_trace();
+    let began = world.engine.now();
+    world.pass("1s").await;
+
+    assert_eq!(world.value(DB).unwrap(), "first");
+    let counts = [Call::Encrypt, Call::Decrypt, Call::EscrowList].map(|it| world.count(it));
+    assert_eq!(counts, [1, 3, 3]);
+    // On the simulated clock a call takes 10 ms.
+    let last = *world.cloud.calls(Call::LedgerPut).last().unwrap();
+    assert_eq!(last.duration_since(began), time("235ms"));
 }

@@ -178,6 +178,7 @@ async fn a_value_goes_back_by_its_label_or_from_escrow_and_a_quota_is_named() {
         fault.kind == FaultKind::Permanent && fault.message.as_str().contains("20 staging labels")
     );
     assert_eq!(proxy.requests("UpdateSecretVersionStage")[0]["RemoveFromVersionId"], newer);
+    assert!(proxy.requests("Decrypt").is_empty());
 
     // The store has dropped the old version.
     let labelled = json!({ "VersionIdsToStages": { &newer: ["AWSCURRENT"] } });

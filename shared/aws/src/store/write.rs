@@ -1,19 +1,16 @@
 //! The writes that put a snapshot's contents back on a live secret.
 
 use aws_sdk_secretsmanager::Client;
-use aws_sdk_secretsmanager::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
 use aws_sdk_secretsmanager::types::{ReplicaRegionType, Tag};
 use undrift_core::{Fault, FaultKind, Reapply, SettingKey, VersionId};
 
-use super::describe::all_versions;
 use super::key_health::check_key;
 use super::policy;
 use super::settings::{DEFAULT_KEY, PartnerRotation, Rotation};
 use super::snapshot::Contents;
-use crate::fault::{
-    INVALID_REQUEST, NOT_FOUND, OrFault, ServiceError, conflict_if_changed, fault, fault_quoting,
-    permanent,
-};
+use super::version::{create_version, make_current};
+use crate::fault::{INVALID_REQUEST, NOT_FOUND, OrFault, conflict_if_changed, fault, permanent};
 
 pub struct Writer<'a> {
     pub client: &'a Client,
@@ -183,56 +180,14 @@ impl Writer<'_> {
         current: Option<&VersionId>,
     ) -> Result<(), Fault> {
         let (arn, client) = (&self.contents.arn, self.client);
-        let (version, current) = (version.0.as_str(), current.map(|it| it.0.as_str()));
-        // A description shows the previous version, and has a far higher quota than the listing.
-        let mut has_label = false;
-        if current.is_some() {
-            let answer = client.describe_secret().secret_id(arn).send().await;
-            let found = answer.or_conflict("secretsmanager:DescribeSecret", arn)?;
-            has_label = found.version_ids_to_stages.is_some_and(|it| it.contains_key(version));
+        if make_current(client, arn, version, current).await? {
+            return Ok(());
         }
-        let versions = if has_label { Vec::new() } else { all_versions(client, arn).await? };
-
-        if has_label || versions.iter().any(|it| it.version_id() == Some(version)) {
-            let request = client
-                .update_secret_version_stage()
-                .secret_id(arn)
-                .version_stage("AWSCURRENT")
-                .move_to_version_id(version)
-                .set_remove_from_version_id(current.map(str::to_owned));
-            let Err(error) = request.send().await else { return Ok(()) };
-            let mut fault = fault("secretsmanager:UpdateSecretVersionStage", arn, &error);
-            // The call is a compare-and-swap. This code means that another version became current.
-            if error.code() == Some("InvalidParameterException") {
-                fault.kind = FaultKind::Conflict;
-            }
-            return Err(explain_value_fault(fault, &error));
-        }
-        // `PutSecretValue` has no condition parameter, so check as late as possible before it.
-        let listed =
-            versions.iter().find(|it| it.version_stages().iter().any(|it| it == "AWSCURRENT"));
-        if listed.and_then(|it| it.version_id()) != current {
-            let message = format!("another version of {arn} has become current");
-            return Err(Fault::new(FaultKind::Conflict, message));
-        }
-        let (text, binary) = self.contents.value()?.fields();
-        let request = client.put_secret_value().secret_id(arn).client_request_token(version);
-        let request = request.set_secret_string(text).set_secret_binary(binary);
-        let Err(error) = request.send().await else { return Ok(()) };
-        let fault = fault_quoting(None, "secretsmanager:PutSecretValue", arn, &error);
-        Err(explain_value_fault(fault, &error))
+        create_version(client, arn, version, self.contents.value()?).await
     }
 }
 
 /// These need the value, and name things in the secret's own account and region.
 pub fn is_late(setting: &SettingKey) -> bool {
     matches!(setting, SettingKey::Rotation | SettingKey::PartnerRotation | SettingKey::Replica(_))
-}
-
-fn explain_value_fault(mut fault: Fault, error: &SdkError<impl ServiceError>) -> Fault {
-    if error.code() == Some("LimitExceededException") {
-        let quota = "the secret is at its quota of 20 staging labels or about 100 versions, and undrift removes none";
-        fault.message = format!("{quota}: {fault}").into();
-    }
-    conflict_if_changed(fault, error.code())
 }

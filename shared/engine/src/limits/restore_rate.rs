@@ -9,8 +9,8 @@ use undrift_core::{Config, SecretId};
 
 use crate::engine::Engine;
 
-/// Jobs arrive this long before their turn, so that the workers are never idle.
-const EARLY: SignedDuration = SignedDuration::from_secs(1);
+/// A queue may count a delay in whole seconds.
+const SHORTEST_DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// They arrive a little more slowly than they can be done, so that they do not pile up.
 const MARGIN: f64 = 1.04;
 
@@ -29,6 +29,6 @@ impl Engine {
         let next = all.entry(store.prefix()).or_insert(now);
         let turn = now.max(*next);
         *next = turn + spacing;
-        Some(turn.duration_since(now) - EARLY).filter(SignedDuration::is_positive)
+        Some(turn.duration_since(now)).filter(|delay| SHORTEST_DELAY <= *delay)
     }
 }

@@ -13,9 +13,9 @@ use undrift_core::{Config, Fault, FaultKind, SettingKey, Write};
 use crate::engine::Engine;
 use crate::stores::RegisteredStore;
 
-/// A process that has been idle may catch up by this much, which covers the calls between two
-/// batches.
-const SLACK: Duration = Duration::from_millis(300);
+/// A process that has been idle may catch up by this much. It covers the calls between the writes of
+/// two batches, of which going back makes about 25 in sequence.
+const SLACK: Duration = Duration::from_millis(600);
 /// A job that would have to wait longer releases its lease, and comes back later.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(20);
 /// Reserved for the write itself, as a job that is cut short costs an attempt.

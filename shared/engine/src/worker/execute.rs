@@ -1,8 +1,8 @@
 //! Running the operation that a plan asks for.
 
 use undrift_core::{
-    Fault, FaultKind, Operation, OperationResult, Outcome, Record, RestoreSource, TimelineUpdate,
-    Write,
+    Baseline, Fault, FaultKind, Operation, OperationResult, Outcome, Record, RestoreSource,
+    RestoreTarget, SecretMetadata, TimelineUpdate, Write,
 };
 
 use super::context::{Reading, Worker};
@@ -16,10 +16,7 @@ impl Worker<'_> {
     ) -> OperationResult {
         let baseline = match operation {
             Operation::Write(write) => {
-                self.snapshot_before_replacing(record, reading).await.map_err(escrow_failed)?;
-                let config = &reading.policy.config;
-                self.engine.wait_to_write(self.store, write, config, self.deadline).await?;
-                return self.write(write, record).await.map(|()| Outcome::WriteAccepted);
+                return self.write(write, record, reading).await.map(|()| Outcome::WriteAccepted);
             }
             Operation::TakeSnapshot(spec) => {
                 let taken = self.take_snapshot(spec, record, reading).await;
@@ -30,11 +27,7 @@ impl Worker<'_> {
                 opened.map(|it| (it.clone().verified(self.engine.now()), TimelineUpdate::default()))
             }
             Operation::SelectSnapshot(RestoreSource::Target(target)) => {
-                let select = async {
-                    let update = self.snapshot_before_replacing(record, reading).await?;
-                    Ok((self.select_target(target, record, reading).await?, update))
-                };
-                select.await
+                self.snapshot_and_select(target, record, reading).await
             }
             Operation::SelectSnapshot(source) => {
                 self.select_snapshot(source, record).await.map(|it| (it, TimelineUpdate::default()))
@@ -43,28 +36,46 @@ impl Worker<'_> {
         baseline.map(|(it, update)| Outcome::NewBaseline(it.into(), update)).map_err(escrow_failed)
     }
 
-    /// So that going back can itself be undone.
-    async fn snapshot_before_replacing(
+    async fn snapshot_and_select(
         &self,
+        target: &RestoreTarget,
         record: &Record,
         reading: &Reading,
-    ) -> Result<TimelineUpdate, Fault> {
-        match reading.live().filter(|live| record.must_snapshot_before_writing(live)) {
-            Some(live) => self.take_extra_snapshot(live, record, reading).await,
-            None => Ok(TimelineUpdate::default()),
+    ) -> Result<(Baseline, TimelineUpdate), Fault> {
+        let (mut timeline, mut update) =
+            (self.engine.timeline(record).await?, TimelineUpdate::default());
+        if let Some(live) = to_snapshot_first(record, reading) {
+            update = self.take_extra_snapshot(timeline.clone(), live, record, reading).await?;
         }
+        if !update.added.is_empty() {
+            timeline = self.engine.timeline(record).await?;
+        }
+        Ok((self.select_target(target, &timeline, record, reading).await?, update))
     }
 
-    async fn write(&self, write: &Write, record: &Record) -> Result<(), Fault> {
+    async fn write(&self, write: &Write, record: &Record, reading: &Reading) -> Result<(), Fault> {
         let (store, secret) = (&self.store.store, record.secret());
-        let snapshot = async || {
-            let snapshot = self.open_baseline(record).await?;
-            self.check_lease(record).map(|()| snapshot)
+        let turn = async || {
+            if let Some(live) = to_snapshot_first(record, reading) {
+                let timeline = self.engine.timeline(record).await.map_err(escrow_failed)?;
+                let taken = self.take_extra_snapshot(timeline, live, record, reading).await;
+                taken.map_err(escrow_failed)?;
+            }
+            let config = &reading.policy.config;
+            self.engine.wait_to_write(self.store, write, config, self.deadline).await?;
+            self.check_lease(record)
         };
-        self.check_lease(record)?;
+        let snapshot = async || {
+            let (turn, opened) = futures::join!(turn(), self.open_baseline(record));
+            turn.and(opened).and_then(|snapshot| self.check_lease(record).map(|()| snapshot))
+        };
         match write {
-            Write::Recover { identity, .. } => store.recover(secret, identity).await,
+            Write::Recover { identity, .. } => {
+                turn().await?;
+                store.recover(secret, identity).await
+            }
             Write::Create(spec) => {
+                turn().await?;
                 self.check_never_had_value(record).await?;
                 self.check_lease(record)?;
                 store.create(secret, *spec).await
@@ -100,6 +111,11 @@ impl Worker<'_> {
             .map(drop)
             .ok_or_else(stalled)
     }
+}
+
+/// What going back is about to replace. It gets a snapshot, so that going back can itself be undone.
+fn to_snapshot_first<'a>(record: &Record, reading: &'a Reading) -> Option<&'a SecretMetadata> {
+    reading.live().filter(|live| record.must_snapshot_before_writing(live))
 }
 
 pub(super) fn stalled() -> Fault {

@@ -1,5 +1,6 @@
 //! One job, from reading its record to sending its notices.
 
+use futures::TryFutureExt;
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, trace, warn};
 use undrift_core::{
@@ -178,7 +179,8 @@ impl Worker<'_> {
     ) -> Result<Versioned<Record>, Error> {
         let Some(live) = reading.live() else { return Ok(record) };
         let (job, secret) = (self.job.id, &self.job.secret);
-        let update = self.take_extra_snapshot(live, &record.value, reading).await;
+        let take = |timeline| self.take_extra_snapshot(timeline, live, &record.value, reading);
+        let update = self.engine.timeline(&record.value).and_then(take).await;
         let update =
             update.inspect_err(|it| warn!(%job, %secret, "its change has no snapshot yet: {it}"));
         let (lease, now) = (self.lease(reading.began), self.engine.now());

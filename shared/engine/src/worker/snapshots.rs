@@ -18,26 +18,40 @@ impl Worker<'_> {
         record: &Record,
         reading: &Reading,
     ) -> Result<(SnapshotId, TimelineUpdate), Fault> {
-        let (mut times, mut update) = (None, TimelineUpdate::default());
-        if let Some(live) = reading.live() {
-            let is_first = record.snapshot().is_none() && record.retention().superseded.is_none();
-            let timeline =
-                if is_first { Timeline::default() } else { self.engine.timeline(record).await? };
-            let has_new_value = spec.baseline.version == live.version
-                && timeline.latest().is_none_or(|it| it.meta.version != live.version);
-            let added = self.add_missed_versions(timeline, live, record, reading).await?;
-            // If only some changes are followed, the secret has never had this snapshot's settings.
-            times = if Content::from(&spec.baseline) == live.into() {
-                Some(added.times)
+        let take = async {
+            let last = if spec.needs_last_snapshot() {
+                Some(self.open_baseline(record).await?)
             } else {
-                has_new_value.then_some(Times { settings_since: None, ..added.times })
+                None
             };
-            update = added.update;
-        }
-        let last =
-            if spec.needs_last_snapshot() { Some(self.open_baseline(record).await?) } else { None };
-        let snapshot = self.store.store.snapshot(record.secret(), spec, last.as_ref()).await?;
-        Ok((self.store_snapshot(&snapshot, &details_of(spec, times)).await?.id, update))
+            self.store.store.snapshot(record.secret(), spec, last.as_ref()).await
+        };
+        let (timed, snapshot) = futures::join!(self.times_for(spec, record, reading), take);
+        let (times, update) = timed?;
+        Ok((self.store_snapshot(&snapshot?, &details_of(spec, times)).await?.id, update))
+    }
+
+    /// Also takes the snapshots of any versions that come before the spec's in the timeline.
+    async fn times_for(
+        &self,
+        spec: &SnapshotSpec,
+        record: &Record,
+        reading: &Reading,
+    ) -> Result<(Option<Times>, TimelineUpdate), Fault> {
+        let Some(live) = reading.live() else { return Ok((None, TimelineUpdate::default())) };
+        let is_first = record.snapshot().is_none() && record.retention().superseded.is_none();
+        let timeline =
+            if is_first { Timeline::default() } else { self.engine.timeline(record).await? };
+        let has_new_value = spec.baseline.version == live.version
+            && timeline.latest().is_none_or(|it| it.meta.version != live.version);
+        let added = self.add_missed_versions(timeline, live, record, reading).await?;
+        // If only some changes are followed, the secret has never had this snapshot's settings.
+        let times = if Content::from(&spec.baseline) == live.into() {
+            Some(added.times)
+        } else {
+            has_new_value.then_some(Times { settings_since: None, ..added.times })
+        };
+        Ok((times, added.update))
     }
 
     pub(super) async fn store_snapshot(

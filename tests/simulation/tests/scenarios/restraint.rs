@@ -79,6 +79,6 @@ async fn writes_keep_to_the_ceiling_and_use_it(ceiling: usize) {
     let writes = world.cloud.calls(Call::Recover);
     assert_eq!((writes.len(), world.cloud.dead_letters()), (200, vec![]));
     for run in writes.windows(10 * ceiling + 1) {
-        assert!(run[10 * ceiling].duration_since(run[0]) > time("9.5s"), "{run:?}");
+        assert!(run[10 * ceiling].duration_since(run[0]) > time("9.3s"), "{run:?}");
     }
 }
