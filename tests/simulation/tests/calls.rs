@@ -1,9 +1,11 @@
 //! How many calls the common paths take. `tests/bench` counts the same through the real adapters.
 
 use test_case::test_matrix;
+use undrift_core::NameFilter;
 use undrift_sim::Provider::{self, Aws, Azure};
 use undrift_sim::{Call, TraceEvent, World};
 use undrift_simulation::going_back::{at, preview, request};
+use undrift_simulation::id;
 use undrift_simulation::scenario::{DB, PROTECT, Scenario, protected, time};
 
 /// The calls of one sweep that finds so many secrets unchanged.
@@ -75,5 +77,21 @@ async fn going_back_over_a_value_reuses_its_snapshot_and_overlaps_its_calls() {
     assert_eq!(counts, [1, 3, 3]);
     // On the simulated clock a call takes 10 ms.
     let last = *world.cloud.calls(Call::LedgerPut).last().unwrap();
-    assert_eq!(last.duration_since(began), time("235ms"));
+    assert_eq!(last.duration_since(began), time("215ms"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_records_of_many_names_are_found_by_a_scan() {
+    let mut world = World::new(Aws, 1);
+    let names: Vec<_> = (0..700).map(|number| id(&format!("prod/s{number:05}"))).collect();
+    for name in &names {
+        world.cloud.create(name.as_str(), Some("first"), PROTECT);
+    }
+    world.pass("9m").await;
+    for (count, calls) in [(2, [2, 0]), (600, [0, 4])] {
+        world.cloud.take_trace();
+        let found = world.engine.select(&NameFilter::new(&names[..count], &[])).await.unwrap();
+        assert!(found.iter().map(|it| &it.name).eq(&names[..count]));
+        assert_eq!([Call::LedgerGet, Call::LedgerScan].map(|it| world.count(it)), calls);
+    }
 }

@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::stores::RegisteredStore;
 
 /// A process that has been idle may catch up by this much. It covers the calls between the writes of
-/// two batches, of which going back makes about 25 in sequence.
+/// two batches, of which going back makes over 20 in sequence.
 const SLACK: Duration = Duration::from_millis(600);
 /// A job that would have to wait longer releases its lease, and comes back later.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(20);

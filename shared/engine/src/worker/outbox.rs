@@ -1,43 +1,78 @@
-//! Sending the notices and dead letters in a record's outbox.
+//! Sending on what a record holds: its outbox's notices and dead letters, and its new history.
 
 use jiff::Timestamp;
 use tracing::warn;
 use undrift_core::{
-    Channel, Event, HistoryEntry, IncidentKind, OutboxEntry, Policy, Record, SendOutcome,
+    Channel, Config, Event, HistoryEntry, IncidentKind, OutboxEntry, Policy, Record, SendOutcome,
+    format,
 };
 
 use super::context::Worker;
 use crate::error::Error;
-use crate::ports::{DeadLetter, Metric};
+use crate::ports::{DeadLetter, HistoryRow, Metric};
 use crate::repository::Versioned;
 
 impl Worker<'_> {
-    /// Sends what this worker has claimed. Returns when to come back for anything that is left.
-    pub(super) async fn send_outbox(
+    /// One write of the record saves both results. Returns when to come back for any message that is left.
+    pub(super) async fn send_and_archive(
         &self,
         record: Versioned<Record>,
         policy: &Policy,
     ) -> Result<(Versioned<Record>, Option<Timestamp>), Error> {
-        let mut outcomes = Vec::new();
-        for message in record.value.outbox().iter().filter(|it| it.is_claimed_by(self.id)) {
-            self.count(message);
-            let outcome = self.send(&record.value, message, policy).await.unwrap_or_else(|error| {
-                let (job, secret, channel) = (self.job.id, &self.job.secret, message.channel);
-                warn!(%job, %secret, ?channel, "not sent yet: {error}");
-                SendOutcome::Failed
-            });
-            outcomes.push((message.clone(), outcome));
-        }
+        let (outcomes, archived) = futures::join!(
+            self.send_claimed(&record.value, policy),
+            self.archive(&record.value, &policy.config)
+        );
         let now = self.engine.now();
         let save = |record: &mut Record| {
             for (message, outcome) in &outcomes {
                 record.record_send(message, *outcome, now);
+            }
+            if let Some(last) =
+                archived.filter(|last| record.history().iter().any(|it| it.number == *last))
+            {
+                record.after_archiving(last);
             }
         };
         let (record, ()) = self.engine.modify(record, save).await?;
         let failed = outcomes.iter().any(|(_, outcome)| *outcome == SendOutcome::Failed);
         let again = record.value.outbox_due().filter(|_| failed).or(record.value.postponed_until());
         Ok((record, again))
+    }
+
+    async fn send_claimed(
+        &self,
+        record: &Record,
+        policy: &Policy,
+    ) -> Vec<(OutboxEntry, SendOutcome)> {
+        let mut outcomes = Vec::new();
+        for message in record.outbox().iter().filter(|it| it.is_claimed_by(self.id)) {
+            self.count(message);
+            let outcome = self.send(record, message, policy).await.unwrap_or_else(|error| {
+                let (job, secret, channel) = (self.job.id, &self.job.secret, message.channel);
+                warn!(%job, %secret, ?channel, "not sent yet: {error}");
+                SendOutcome::Failed
+            });
+            outcomes.push((message.clone(), outcome));
+        }
+        outcomes
+    }
+
+    /// Returns the number of the last entry, if it stored any. After a failure, a later job does.
+    async fn archive(&self, record: &Record, config: &Config) -> Option<u64> {
+        let (entries, job, secret) = (record.unarchived(), self.job.id, record.secret());
+        let last = entries.last()?.number;
+        let row = |entry: &HistoryEntry| HistoryRow {
+            // Numbers start again when a record is replaced.
+            id: format!("{:013}-{:010}", entry.at.as_millisecond(), entry.number),
+            body: format::encode(entry),
+            expires: entry.at + config.history.keep,
+        };
+        let rows: Vec<_> = entries.iter().map(row).collect();
+        let added = self.engine.ports.history.add(secret, &rows, self.engine.now()).await;
+        let warn =
+            |error: &_| warn!(%job, %secret, "its latest history is only in its record: {error}");
+        added.inspect_err(warn).ok().map(|()| last)
     }
 
     /// Metrics are sent before the notice, because notices may be what is broken.

@@ -57,7 +57,7 @@ impl Worker<'_> {
             if let Next::Stop(retry) = next { retry } else { self.retry_time(&record.value) };
         self.log(&record.value, last_old_entry, retry);
         // Messages are sent last, so that a failing notice never delays a repair.
-        let (record, resend) = self.send_outbox(record, &policy).await?;
+        let (record, resend) = self.send_and_archive(record, &policy).await?;
         // A repair that is about to continue is not kept waiting for the second copy.
         let mut policy = policy;
         policy.second_copy.take_if(|_| retry.is_some_and(|at| at < engine.now() + SOON));
