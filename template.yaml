@@ -514,6 +514,8 @@ Resources:
       CodeUri: functions/repair
       # Shorter than the engine's lease.
       Timeout: 60
+      # For the CPU that comes with it. With less, a restore of many cannot keep to the write quota.
+      MemorySize: 512
       Role: !GetAtt RepairRole.Arn
       LoggingConfig: { LogGroup: !Ref RepairLogs }
 

@@ -19,8 +19,10 @@ CHECKS = 4
 SWEEPS = 6
 # Lambda keeps up to five long polls of 20 seconds open on an idle queue.
 IDLE_POLLS = 5 * DAYS * 24 * 3600 / 20
-# For billed time: what a call is taken to last, and the share of a core that 128 MiB buys.
-CALL_SECONDS, CORE_SHARE = 0.05, 128 / 1769
+# For billed time: what a call is taken to last, and the memory that buys a whole core.
+CALL_SECONDS, MIB_OF_A_CORE = 0.05, 1769
+# From the template.
+SWEEP_MIB, REPAIR_MIB = 128, 512
 # The sweep's wait between two listings of parameters, at the default `max_calls_per_second`.
 PARAMETER_PAGE_SECONDS = 2
 # The lines that Lambda adds to the log of each invocation.
@@ -77,11 +79,12 @@ def bill(used: Used, taken: Taken, usage: Usage, times: float, waits: float = 0)
     """Adds what one function did, `times` over. The poller counts its own invocations."""
     invocations = taken.units["Lambda invocations"] or 1
     sequence = in_sequence((began, ended) for *_, began, ended in taken.trace)
-    seconds = max(waits, sequence * CALL_SECONDS + usage.cpu / CORE_SHARE)
+    memory = REPAIR_MIB if taken.units["jobs"] else SWEEP_MIB
+    seconds = max(waits, sequence * CALL_SECONDS + usage.cpu * MIB_OF_A_CORE / memory)
     own = {
         "DynamoDB read units": taken.units["DynamoDB half read units"] / 2,
         "Lambda invocations": invocations,
-        "Lambda GB-seconds": seconds / 8,
+        "Lambda GB-seconds": seconds * memory / 1024,
         "CloudWatch logs, GB": (len(usage.log) + invocations * PLATFORM_LOG_BYTES) / 2**30,
     }
     for name, count in ({**taken.units} | own).items():
