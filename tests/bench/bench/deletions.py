@@ -8,11 +8,11 @@ from .fake.names import name_of
 from .report import Figure, Row
 
 FOLDER, VICTIMS = "other", 60
-EVERY_SECONDS, GIVE_UP_SECONDS, TARGET_SECONDS = 2, 10, 5
+GIVE_UP_SECONDS, TARGET_SECONDS = 10, 5
 
 
-def delete_while(cloud: Cloud, work: str, goes_on: Callable[[], bool]) -> Row:
-    """Deletes one secret of FOLDER after another. They must have been enrolled."""
+def delete_while(cloud: Cloud, work: str, goes_on: Callable[[], bool], every: float = 2) -> Row:
+    """Deletes one secret of FOLDER `every` so many seconds. They must have been enrolled."""
     intake, began, sent = cloud.undrift("intake"), time.perf_counter(), {}
     cloud.take()
     try:
@@ -20,7 +20,7 @@ def delete_while(cloud: Cloud, work: str, goes_on: Callable[[], bool]) -> Row:
             [event] = cloud.delete([name])
             sent[name] = time.perf_counter()
             intake.invoke(event)
-            time.sleep(EVERY_SECONDS)
+            time.sleep(every)
             if not goes_on():
                 break
     finally:

@@ -9,8 +9,6 @@ from .cloud import PACED, QUOTA, Cloud, Ran, Taken, running, share
 from .report import Figure, Row
 from .site import Site, repeat
 
-BUSY_SECONDS = 30
-
 
 def overwrite(cloud: Cloud, count: int, *, is_protected: bool = True) -> str:
     """Gives a time before it."""
@@ -36,7 +34,7 @@ def restore_at(site: Site) -> list[Row]:
     """From the start of the command to its exit. The fewest writes are one for each secret."""
     count = site.sized(1000)
 
-    def once(*, is_peer: bool) -> tuple[Ran, Taken]:
+    def once(*, is_peer: bool) -> tuple[Ran, Taken, float]:
         with running(site) as cloud:
             at = overwrite(cloud, count, is_protected=not is_peer)
             if is_peer:
@@ -44,21 +42,23 @@ def restore_at(site: Site) -> list[Row]:
             else:
                 ran = cloud.command(*words(at), "--yes", "--wait=10m")
             assert cloud.tell("count_right")["first"] == count
-            return ran, cloud.take()
+            return ran, cloud.take(), cloud.stop_repairs().cpu
 
     runs = repeat(lambda: (once(is_peer=False), once(is_peer=True)), 3, 170)
     own, peer = (Figure.of([it[who][0].seconds for it in runs]) for who in (0, 1))
-    (ran, taken), title = runs[-1][0], f"`restore --at` of {count:,}, deployed, s"
+    (ran, taken, _), work = runs[-1][0], f"`restore --at` of {count:,}, deployed"
+    title, cpu = f"{work}, s", Figure.of([it[0][2] * 1000 / count for it in runs])
     on = f"{PACED}; {share(taken.cpu, ran.seconds)}"
     calls = {f"{name}, for each secret": it / count for name, it in taken.calls.items()}
     return [
         Row(title, on, own, 1.15, "the quota's floor", Figure.of([count / QUOTA]), calls),
         Row(title, on, own, 1, "threaded boto3", peer),
+        Row(f"{work}, CPU ms of the repair functions for each secret", PACED, cpu),
     ]
 
 
 def restore_large(site: Site) -> list[Row]:
-    """The preview, and then deletions from the first job on. The restore is not waited for."""
+    """The preview, and then deletions spread over the whole restore, in case a backlog grows."""
     count = site.sized(10_000)
     with running(site) as cloud:
         cloud.add(deletions.VICTIMS, deletions.FOLDER)
@@ -70,12 +70,13 @@ def restore_large(site: Site) -> list[Row]:
         with cloud.spawn(str(site.command), *words(at), "--yes", "--wait=10m") as command:
             try:
                 assert cloud.wait_until(lambda it: it["queued"] > 0)
-                end = time.perf_counter() + BUSY_SECONDS
                 deletion = deletions.delete_while(
                     cloud,
                     f"`restore --at` of {count:,}",
-                    lambda: time.perf_counter() < end and command.poll() is None,
+                    lambda: command.poll() is None,
+                    every=count / QUOTA / deletions.VICTIMS,
                 )
+                assert command.wait() == 0
             finally:
                 command.kill()
     title = f"Preview of `restore --at` over {count:,}"

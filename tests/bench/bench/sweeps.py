@@ -46,7 +46,9 @@ def compare(site: Site, runs: dict[str, int]) -> list[Row]:
         # In turns, so that a busy moment slows them all.
         for name in [it for turn in range(max(runs.values())) for it in runs if turn < runs[it]]:
             took, made = each[name]() * 1000, tap.take()
-            samples[name].append((took, len(made)))
+            # Like `scale`, it leaves out the call that queues any daily checks that are due.
+            calls_made = sum(it.operation != "SendMessageBatch" for it in made)
+            samples[name].append((took, calls_made))
             if name == "undrift":
                 operations = Counter(it.operation for it in made)
     peers = {
