@@ -18,7 +18,7 @@ def scale(site: Site) -> list[Row]:
     with running(site) as cloud:
         live_a_full_life(cloud)
         # In turns, so that a busy moment slows both.
-        runs = repeat(lambda: [measure(cloud, it) for it in (small, large)], 5, 45)
+        runs = repeat(lambda: [measure(cloud, it) for it in (small, large)], 5, 75)
         last = repeat(lambda: measure(cloud, largest), 3, 60)
         size = cloud.tell("clone", count=1)["bytes"]
     few, many, most = (
