@@ -66,6 +66,13 @@ fn check_rules(history: &History) -> Result<(), Violation> {
     for (index, (_, line)) in history.lines.iter().enumerate() {
         match line {
             Line::Received { by, count } => drop(budgets.insert(by, count * CALLS_PER_JOB)),
+            // It starts a new try, which a job that is already running may take up.
+            Line::CommandStarted(
+                _,
+                UserAction::Restore | UserAction::RestoreOlder | UserAction::RestoreAt,
+            ) => {
+                budgets.values_mut().for_each(|left| *left += CALLS_PER_JOB);
+            }
             Line::Cloud(TraceEvent::Call { by, .. }) => match budgets.get_mut(by) {
                 Some(0) => {
                     return Err(Violation {
