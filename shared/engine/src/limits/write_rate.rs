@@ -13,9 +13,12 @@ use undrift_core::{Config, Fault, FaultKind, SettingKey, Write};
 use crate::engine::Engine;
 use crate::stores::RegisteredStore;
 
-/// A process that has been idle may catch up by this much. It covers the calls between the writes of
-/// two batches, of which going back makes over 20 in sequence.
+/// A process that has been idle may catch up by this much, which covers the calls between the writes
+/// of two batches.
 const SLACK: Duration = Duration::from_millis(600);
+/// The jobs of a `restore` are already spaced in the queue, so most of a batch may write at once.
+/// Otherwise, where calls are slow, the workers would fall behind the queue at every rate.
+const TURNS_OF_SLACK_FOR_RESTORE: u32 = 7;
 /// A job that would have to wait longer releases its lease, and comes back later.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(20);
 /// Reserved for the write itself, as a job that is cut short costs an attempt.
@@ -26,16 +29,19 @@ impl Engine {
         &self,
         store: &RegisteredStore,
         write: &Write,
+        is_queued_restore: bool,
         config: &Config,
         deadline: Timestamp,
     ) -> Result<(), Fault> {
         let spacing = Duration::from_secs(self.host.workers.into()) / config.max_writes_per_second;
+        let slack =
+            if is_queued_restore { SLACK.max(spacing * TURNS_OF_SLACK_FOR_RESTORE) } else { SLACK };
         let left = deadline.duration_since(self.now()) - TIME_TO_WRITE;
         let longest = left.clamp(SignedDuration::ZERO, LONGEST_WAIT).unsigned_abs();
         let now = Instant::now();
         let turn = {
             let mut next = self.next_write.lock().unwrap_or_else(PoisonError::into_inner);
-            let turn = next.get(store.prefix()).copied().max(now.checked_sub(SLACK)).unwrap_or(now);
+            let turn = next.get(store.prefix()).copied().max(now.checked_sub(slack)).unwrap_or(now);
             if turn > now + longest {
                 let why = "it waits its turn under `max_writes_per_second`";
                 let retry_after = SignedDuration::try_from(turn - now).ok();

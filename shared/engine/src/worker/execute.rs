@@ -61,8 +61,8 @@ impl Worker<'_> {
                 let taken = self.take_extra_snapshot(timeline, live, record, reading).await;
                 taken.map_err(escrow_failed)?;
             }
-            let config = &reading.policy.config;
-            self.engine.wait_to_write(self.store, write, config, self.deadline).await?;
+            let (config, is_restore) = (&reading.policy.config, record.restore_request().is_some());
+            self.engine.wait_to_write(self.store, write, is_restore, config, self.deadline).await?;
             self.check_lease(record)
         };
         let snapshot = async || {

@@ -2,6 +2,7 @@
 
 use undrift_core::{GoBackOptions, NameFilter, Operator, Point, State};
 use undrift_sim::{Call, Provider, World};
+use undrift_simulation::going_back::{at, preview, request};
 use undrift_simulation::scenario::{DB, PROTECT, Scenario, operator, protected_by, time};
 
 fn name(number: usize) -> String {
@@ -60,4 +61,21 @@ async fn a_bulk_restore_keeps_to_the_write_rate_across_a_sweep() {
     world.pass("6m").await;
     assert_eq!((world.count(Call::PutValue), healthy(&world).await), (400, 401));
     assert_eq!(world.value(&name(399)).unwrap(), "first");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_is_behind_with_a_restore_makes_eight_writes_at_once_and_no_more() {
+    let mut world = with_many("max_writes_per_second = 1", 10).await;
+    world.pass("6m").await;
+    let before = world.engine.now();
+    world.pass("1s").await;
+    (0..10).for_each(|number| world.cloud.put_value(&name(number), "bad"));
+    world.pass("6m").await;
+    request(&world.engine, &preview(&world.engine, &at(before)).await.unwrap()).await.unwrap();
+    world.cloud.redeliver_early();
+    world.pass("1m").await;
+
+    let writes = world.cloud.calls(Call::PutValue);
+    let seconds = writes.iter().map(|it| (it.duration_since(writes[0]) + time("100ms")).as_secs());
+    assert_eq!(seconds.collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 1, 2]);
 }
