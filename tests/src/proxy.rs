@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use tiny_http::{Header, Request, Response, Server};
+use tiny_http::{Request, Server};
 
 use crate::{leak, setting};
 
@@ -181,10 +181,18 @@ fn serve(mut request: Request, state: &Mutex<State>, upstream: &Upstream) {
         }
         None | Some(Answer::Chosen(_)) => forward(&request, &body, upstream),
     };
-    let request_id = Header::from_bytes("x-amzn-requestid", "req-1").unwrap();
+    respond(request, status, &["x-amzn-requestid: req-1"], &body);
+}
+
+/// Tells the client to close the connection. If several arrive at once, `tiny_http` may leave some
+/// unread until another ends, and its own `respond` drops the header that says so.
+pub(crate) fn respond(request: Request, status: u16, headers: &[&str], body: &str) {
+    let length = format!("content-length: {}", body.len());
+    let headers = [headers, &["connection: close", &length]].concat().join("\r\n");
+    let mut writer = request.into_writer();
     // The caller may have been killed.
-    request
-        .respond(Response::from_string(body).with_status_code(status).with_header(request_id))
+    write!(writer, "HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}")
+        .and_then(|()| writer.flush())
         .ok();
 }
 
@@ -192,7 +200,7 @@ fn serve(mut request: Request, state: &Mutex<State>, upstream: &Upstream) {
 pub(crate) fn pass_on(request: Request, body: &str, endpoint: &str) {
     let upstream = Upstream { endpoint: endpoint.to_owned(), moto_account: None };
     let (status, answer) = forward(&request, body, &upstream);
-    request.respond(Response::from_string(answer).with_status_code(status)).ok();
+    respond(request, status, &[], &answer);
 }
 
 fn forward(request: &Request, body: &str, upstream: &Upstream) -> (u16, String) {

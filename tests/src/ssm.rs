@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
-use tiny_http::{Header, Request, Response, Server};
+use tiny_http::{Request, Server};
 
 use crate::account::Account;
 use crate::parameters::Parameters;
@@ -159,7 +159,10 @@ fn serve(mut request: Request, state: &Mutex<State>, emulator: &str) {
     let status =
         error.map_or(200, |(code, _)| if code == "InternalServerError" { 500 } else { 400 });
     let answer = answer.unwrap_or_else(|(code, why)| json!({ "__type": code, "message": why }));
-    let kind = Header::from_bytes("content-type", "application/x-amz-json-1.1").unwrap();
-    let response = Response::from_string(answer.to_string()).with_chunked_threshold(usize::MAX);
-    request.respond(response.with_status_code(status).with_header(kind)).ok();
+    crate::proxy::respond(
+        request,
+        status,
+        &["content-type: application/x-amz-json-1.1"],
+        &answer.to_string(),
+    );
 }

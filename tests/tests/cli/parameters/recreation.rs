@@ -54,10 +54,8 @@ fn delete_and_recreate(site: &Site) {
     for name in &names {
         ssm.delete_parameter(name);
     }
-    assert_eq!(
-        shell.run("plan --json").exits(1).stdout.matches(r#""recreate""#).count(),
-        names.len()
-    );
+    let plan = shell.run("plan --json").exits(1).stdout;
+    assert_eq!(plan.matches(r#""recreate""#).count(), names.len(), "{plan}");
 
     site.configure("[[require]]\nname = 'ssm:/app/made'\ncreate = { random = 40 }");
     ssm.fail("PutParameter", "/app/lost-reply", Failure::LostReply, 1);
