@@ -220,7 +220,8 @@ async fn the_mass_guard_holds_none_the_write_rate_holds_and_one_failure_stops_no
     let left: Vec<_> = names.iter().filter(|it| world.value(it).unwrap() == "bad").collect();
     assert_eq!((left, world.state(&names[7]).await), (vec![&names[7]], State::Parked));
     let writes = world.cloud.calls(Call::PutValue);
-    assert!(writes[119].duration_since(writes[0]).as_secs() >= 29);
+    // The first eight may be made at once.
+    assert!(writes[119].duration_since(writes[0]).as_millis() >= 27_900);
 }
 
 #[tokio::test(start_paused = true)]
