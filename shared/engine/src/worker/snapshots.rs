@@ -26,8 +26,8 @@ impl Worker<'_> {
             };
             self.store.store.snapshot(record.secret(), spec, last.as_ref()).await
         };
-        let (timed, snapshot) = futures::join!(self.times_for(spec, record, reading), take);
-        let (times, update) = timed?;
+        let (added, snapshot) = futures::join!(self.times_for(spec, record, reading), take);
+        let (times, update) = added?;
         Ok((self.store_snapshot(&snapshot?, &details_of(spec, times)).await?.id, update))
     }
 

@@ -71,7 +71,9 @@ fn check_rules(history: &History) -> Result<(), Violation> {
                 _,
                 UserAction::Restore | UserAction::RestoreOlder | UserAction::RestoreAt,
             ) => {
-                budgets.values_mut().for_each(|left| *left += CALLS_PER_JOB);
+                for left in budgets.values_mut() {
+                    *left += CALLS_PER_JOB;
+                }
             }
             Line::Cloud(TraceEvent::Call { by, .. }) => match budgets.get_mut(by) {
                 Some(0) => {
